@@ -1,0 +1,22 @@
+"""Type aliases."""
+
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Kind: TypeAlias = Literal["logits", "probs", "log_likelihoods", "means", "votes"]
+
+KINDS: tuple[Kind, ...] = ("logits", "probs", "log_likelihoods", "means", "votes")
+CLASS_SCORES: tuple[Kind, ...] = ("logits", "probs")
+
+_A = TypeVar("_A", bound=Array)
+
+
+def read_only(array: _A) -> _A:
+    """Return a view that cannot be written to; the array's own flags stay as they are."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

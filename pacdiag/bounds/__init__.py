@@ -1,0 +1,1 @@
+"""Certificates: statements about new data that hold with probability 1 - delta."""

@@ -1,0 +1,43 @@
+"""The bounded variables behind the log-loss certificates.
+
+With p the smoothed likelihoods and l = -ln p, each variable X lies in [0, ln(K / s)], and its true
+mean is at least the true log loss of the smoothed mixture:
+
+    first_order    l_m                                                   m ~ weights
+    second_order   (l_m + l_j) / 2 - (p_m - p_j)^2 / (4 max_k p_k^2)     m, j ~ weights
+    direct         -ln sum_m weights[m] p_m
+"""
+
+import numpy as np
+
+from pacdiag._types import Floats
+from pacdiag.scoring.mixing import smooth
+from pacdiag.scoring.tiling import per_example, weighted
+
+#: How many members X draws, and so how many times the bound pays KL(weights, prior).
+DRAWS = {"direct": 0, "first_order": 1, "second_order": 2}
+
+
+def moments(
+    bound: str, log_likelihoods: Floats, weights: Floats, n_classes: int, smoothing: float
+) -> tuple[float, float]:
+    """Return the mean and variance of X over the examples and the members it draws."""
+
+    def work(tile: Floats) -> list[Floats]:
+        logs = smooth(tile, n_classes, smoothing)
+        if bound == "direct":
+            return [-np.log(weighted(weights, np.exp(logs))), np.zeros(tile.shape[1])]
+        gibbs = -weighted(weights, logs)
+        excess = -logs - gibbs
+        loss_variance = weighted(weights, excess**2)
+        if bound == "first_order":
+            return [gibbs, loss_variance]
+        # The sum over all pairs, from central moments of the members: O(M) and not O(M^2).
+        ratios = np.exp(logs - logs.max(axis=0))
+        squares = (ratios - weighted(weights, ratios)) ** 2
+        second, fourth = weighted(weights, squares), weighted(weights, squares**2)
+        cross = weighted(weights, excess * squares)
+        return [gibbs - second / 2, (loss_variance - cross) / 2 + (fourth + second**2) / 8]
+
+    means, variances = per_example(work, log_likelihoods)
+    return max(float(means.mean()), 0.0), max(float(variances.mean() + means.var()), 0.0)

@@ -1,0 +1,53 @@
+"""The ``pacdiag`` command. Each module here adds one subcommand."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from pacdiag._errors import InputError
+from pacdiag._version import __version__
+from pacdiag._words import printable
+from pacdiag.cli import demo, diagnose
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0, or 2 for input that cannot be used."""
+    parser = argparse.ArgumentParser(
+        prog="pacdiag",
+        description="What is your ensemble worth? From its members' saved predictions: whether a "
+        "mixture beats the best of them, why, and what can be guaranteed.",
+        epilog="New here? Run `pacdiag demo`. Every command has its own --help.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"pacdiag {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    diagnose.register(commands)
+    demo.register(commands)
+    args = parser.parse_args(argv)
+    if "run" not in args:
+        parser.print_help()
+        return 0
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a member's name may not fit the encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            args.run(args)
+        sys.stdout.flush()
+    except InputError as error:
+        _say(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0
+
+
+def _say(message: str) -> None:
+    print(f"pacdiag: {printable(message)}", file=sys.stderr)

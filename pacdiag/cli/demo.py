@@ -1,0 +1,56 @@
+"""``pacdiag demo``."""
+
+import argparse
+import json
+from importlib import resources
+from typing import Any
+
+from pacdiag.inputs.load import load
+from pacdiag.report.diagnose import diagnose
+from pacdiag.report.layout import WIDTH
+
+_ENSEMBLES = {
+    "independent": "four networks trained from different seeds",
+    "checkpoints": "one network with three of its own early checkpoints",
+}
+_CLOSING = """\
+The networks are small MLPs. Fashion-MNIST is by Han Xiao, Kashif Rasul and Roland
+Vollgraf (Zalando Research, 2017).
+
+Now yours. For each model, on the same held-out examples:
+    numpy.savez("model1.npz", logits=logits, labels=labels)
+and then:
+    pacdiag diagnose model*.npz"""
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "demo",
+        help="see the report for two real ensembles, one in each regime",
+        description="Diagnose two ensembles of small Fashion-MNIST networks, whose predictions "
+        "come with pacdiag. It works offline.",
+        allow_abbrev=False,
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument(
+        "ensemble",
+        nargs="?",
+        choices=list(_ENSEMBLES),
+        help="show only this one: " + ", or ".join(_ENSEMBLES.values()),
+    )
+    parser.add_argument("--json", action="store_true", help="print the reports as JSON, by name")
+
+
+def run(args: argparse.Namespace) -> None:
+    reports = {}
+    for name in [args.ensemble] if args.ensemble else _ENSEMBLES:
+        with resources.as_file(resources.files("pacdiag.demo") / f"{name}.npz") as path:
+            reports[name] = diagnose(load(path))
+    if args.json:
+        plain = {name: report.to_dict() for name, report in reports.items()}
+        print(json.dumps(plain, indent=2, allow_nan=False))
+        return
+    rule = "=" * WIDTH
+    for name, report in reports.items():
+        print(f"{rule}\nFashion-MNIST: {_ENSEMBLES[name]}\n{rule}\n{report}\n")
+    print(_CLOSING)

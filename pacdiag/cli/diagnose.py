@@ -1,0 +1,115 @@
+"""``pacdiag diagnose``."""
+
+import argparse
+from typing import Any
+
+from pacdiag._types import KINDS
+from pacdiag.inputs.load import load
+from pacdiag.report.diagnose import diagnose
+
+_DESCRIPTION = """\
+Say whether a mixture of your models beats the best of them, why, and what can be
+guaranteed. The predictions must be on examples that played no part in training or
+choosing the models, in the same order for every model.
+"""
+_EXAMPLES = """\
+examples:
+  pacdiag diagnose runs/*/test.npz                  a file a model, labels inside
+  pacdiag diagnose logits.npy --labels y.npy        [members, examples, classes]
+  pacdiag diagnose a.npz b.npz --weights 0.7,0.3 --json > report.json
+
+to save a model's predictions:
+  numpy.savez("test.npz", logits=logits, labels=labels)
+
+The exit status is 0, or 2 if the input cannot be used.
+"""
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "diagnose",
+        help="diagnose an ensemble from saved predictions",
+        usage="%(prog)s FILE [FILE ...] [options]",
+        description=_DESCRIPTION,
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help=".npy or .npz file with one member or a stack of them; or a folder or pattern",
+    )
+    parser.add_argument("--json", action="store_true", help="print every number as JSON")
+
+    add = parser.add_argument_group("reading the files (inferred where unambiguous)").add_argument
+    add("--labels", metavar="FILE", help="the labels, if the files do not hold them")
+    add("--kind", choices=KINDS, metavar="KIND", help=f"what the numbers are: {', '.join(KINDS)}")
+    add(
+        "--classes",
+        type=_classes,
+        metavar="K|A,B,...",
+        help="the number of classes, or their names in column order",
+    )
+    add(
+        "--member-axis", type=int, metavar="AXIS", help="the axis of a stack that holds the members"
+    )
+    add("--key", action="append", help="the predictions' name in .npz files; may be repeated")
+    add("--labels-key", metavar="KEY", help="the labels' name in .npz files")
+
+    add = parser.add_argument_group("the ensemble").add_argument
+    add("--weights", type=_numbers, metavar="W,W,...", help="one a member (default: the prior)")
+    add("--prior", type=_numbers, metavar="P,P,...", help="chosen in advance (default: uniform)")
+    add(
+        "--weights-fixed",
+        action="store_true",
+        help="the weights were chosen without these examples, which allows a tighter guarantee",
+    )
+
+    add = parser.add_argument_group("statistics").add_argument
+    for flag, default, meaning in (
+        ("--alpha", 0.05, "accepted probability of a false 'combination' verdict"),
+        ("--tolerance", 0.01, "gain that counts as none: nats, or a share of the squared error"),
+        ("--delta", 0.05, "accepted probability that a guarantee fails"),
+    ):
+        add(flag, type=float, default=default, metavar="X", help=f"{meaning} (default: {default})")
+
+
+def run(args: argparse.Namespace) -> None:
+    predictions = load(
+        args.files,
+        labels=args.labels,
+        kind=args.kind,
+        classes=args.classes,
+        member_axis=args.member_axis,
+        key=args.key,
+        labels_key=args.labels_key,
+    )
+    report = diagnose(
+        predictions,
+        weights=args.weights,
+        prior=args.prior,
+        weights_fixed=args.weights_fixed,
+        alpha=args.alpha,
+        tolerance=args.tolerance,
+        delta=args.delta,
+    )
+    print(report.to_json() if args.json else report)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 0.7,0.3") from None
+
+
+def _classes(text: str) -> int | list[int] | list[str]:
+    parts = [part.strip() for part in text.split(",")]
+    try:
+        numbers = [int(part) for part in parts]
+    except ValueError:
+        return parts
+    return numbers[0] if len(numbers) == 1 else numbers

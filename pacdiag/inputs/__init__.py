@@ -1,0 +1,1 @@
+"""Arrays and files become ``Predictions``. All guessing and validation end here."""

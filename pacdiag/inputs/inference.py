@@ -1,0 +1,76 @@
+"""What a file's array holds, inferred only where one reading fits."""
+
+import numpy as np
+
+from pacdiag._errors import InputError
+from pacdiag._types import CLASS_SCORES, Array, Kind
+from pacdiag.inputs.values import probability_rows, sample_rows
+
+
+def is_stacked(array: Array, kind: Kind | None, n: int | None, alone: bool, place: str) -> bool:
+    """Say whether the first axis counts members.
+
+    ``n`` is the number of labels, if there are any, and ``alone`` says that this array is all
+    the input.
+    """
+    if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
+        return False
+    may_have_classes = kind is None or kind in CLASS_SCORES
+    if array.ndim == 2 and may_have_classes:
+        if array.shape == (n, n) and alone:
+            raise InputError(
+                f"{place}: shape {array.shape} may be [examples, classes] or [members, examples]. "
+                "If it is the second, pass member_axis=0 (--member-axis 0)."
+            )
+        return array.shape[1] == n and array.shape[0] != n
+    if n is not None and array.shape[0] == n and array.shape[1] != n:
+        raise InputError(
+            f"{place}: shape {array.shape} starts with the {n:,} examples, so the axes look "
+            "swapped. Say which axis holds the members, as in member_axis=1 (--member-axis 1)."
+        )
+    return True
+
+
+def infer_kind(member: Array, labels: Array | None, place: str) -> tuple[Kind, str]:
+    """Return the kind of one member's numbers, and the evidence for it."""
+    if member.dtype.kind == "U":
+        return "votes", "they are text"
+    rows = sample_rows(member)
+    if rows.ndim == 2 and rows.shape[1] > 1:
+        return _class_scores(rows, place)
+
+    if labels is None:
+        raise InputError(
+            f"{place}: one number an example and no labels. Give the labels with labels= "
+            "(--labels), or say that these are log-likelihoods with kind= (--kind log_likelihoods)."
+        )
+    if labels.dtype.kind == "f" and (labels != np.floor(labels))[np.isfinite(labels)].any():
+        return "means", "the labels are not whole numbers"
+    if member.dtype.kind in "biu":
+        return "votes", "they are integers"
+    if len(np.unique(labels)) <= 2 and not ((member < 0) | (member > 1)).any():
+        return "probs", "there are two classes and one column between 0 and 1, taken as class 1"
+    raise InputError(
+        f"{place}: one number an example may be a regression mean, a binary logit, a vote or a "
+        "log-likelihood. Say which with kind= (--kind means, logits, votes or log_likelihoods)."
+    )
+
+
+def _class_scores(rows: Array, place: str) -> tuple[Kind, str]:
+    # A majority decides, so that a few faulty rows are reported as faults and not as logits.
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    if not len(rows):
+        raise InputError(f"{place}: found NaN in example 0 and in every other one looked at.")
+    if probability_rows(rows).mean() >= 0.5:
+        return "probs", "rows sum to 1"
+    outside = ((rows < -0.01) | (rows > 1.01)).any(axis=1)
+    if (rows < 0).any() and outside.mean() >= 0.5:
+        return "logits", "some are negative"
+    sums = rows.sum(axis=1)
+    raise InputError(
+        f"{place}: the values run from {rows.min():.3g} to {rows.max():.3g} and the rows sum to "
+        f"between {sums.min():.3g} and {sums.max():.3g}, so they are not probabilities that sum "
+        "to 1, and not clearly logits. If they are logits, pass kind= (--kind logits). If each "
+        "column is a member, pass member_axis=1 (--member-axis 1). If each column is a label of "
+        "its own (multi-label), diagnose one column at a time."
+    )

@@ -1,0 +1,89 @@
+"""Which array of a file is which, from the names that people usually give them."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from pacdiag._errors import InputError
+from pacdiag._types import Kind
+from pacdiag._words import some
+from pacdiag.inputs.files import ArrayFile
+
+#: In order of preference, where a file holds several. None: the key does not give the kind.
+PREDICTIONS: dict[Kind | None, tuple[str, ...]] = {
+    "logits": ("logits", "logit"),
+    "probs": ("probs", "prob", "probabilities", "proba", "probas", "softmax"),
+    "means": ("means", "mean", "mu"),
+    "log_likelihoods": ("log_likelihoods", "log_likelihood", "log_lik", "loglik"),
+    None: ("predictions", "preds", "pred", "scores", "score", "outputs", "output", "log_probs"),
+    "votes": ("votes",),
+}
+LABELS = ("labels", "label", "label_ids", "y", "true", "targets", "target", "ground_truth", "gt")
+SCALES = ("scales", "scale", "std", "stds", "sd", "sigma", "sigmas")
+NAMES = ("member_names", "members", "model_names", "names")
+CLASSES = ("classes", "class_names")
+_SPLIT = r"train|training|val|valid|validation|dev|test|eval"
+_NOT_MEMBERS = ("id", "ids", "index", "indices", "idx", "x", "fold", "folds", "var", "variance")
+
+
+def split_of(key: str) -> str | None:
+    """``"test_logits"`` is of the split ``"test"``."""
+    words = re.split(r"[^a-z]+", key.lower())
+    return next((word for word in words if re.fullmatch(_SPLIT, word)), None)
+
+
+def plain(key: str) -> str:
+    """Drop case and the words that do not say what an array is: ``"Y_test_prob"`` is ``"prob"``."""
+    words = [w for w in re.split(r"[\s_-]+", key.strip().lower()) if not re.fullmatch(_SPLIT, w)]
+    while len(words) > 1 and words[0] in ("y", "all", "true", "pred", "predicted"):
+        if words[0].startswith("pred") and "_".join(words[1:]) in (*LABELS, *CLASSES):
+            return "votes"
+        words = words[1:]
+    return "_".join(words)
+
+
+def kind_of(key: str) -> Kind | None:
+    return next((kind for kind, usual in PREDICTIONS.items() if plain(key) in usual), None)
+
+
+def find(file: ArrayFile, usual: Collection[str], option: str, split: str | None) -> str | None:
+    """Return the one key with a usual name, not of another split; refuse to choose among two."""
+    found = [key for key in file if plain(key) in usual]
+    if split is not None:
+        found = [key for key in found if split_of(key) == split] or [
+            key for key in found if split_of(key) is None
+        ]
+    if len(found) > 1:
+        raise InputError(f"{file.path}: it could be any of {some(found)}. {option}")
+    return found[0] if found else None
+
+
+def require(file: ArrayFile, key: str) -> str:
+    if key not in file:
+        held = "a .npy file has no keys" if "" in file else f"it holds {some(list(file), 20)}"
+        raise InputError(f"{file.path}: there is no array {key!r}; {held}.")
+    return key
+
+
+def prediction_keys(
+    file: ArrayFile, kind: Kind | None, keys: Sequence[str], labels_key: str | None
+) -> list[str]:
+    """Return the key of the predictions, or one key a member."""
+    if "" in file:
+        return [""]
+    if keys:
+        return [require(file, key) for key in keys]
+    option = "Choose the predictions with key= (--key), once for each array."
+    for usual in [PREDICTIONS[kind], PREDICTIONS[None]] if kind else []:
+        if key := find(file, usual, option, None):
+            return [key]
+    for usual in PREDICTIONS.values():
+        if key := find(file, usual, option, None):
+            return [key]
+
+    # What is left may be numpy.savez(file, resnet=a, vit=b, labels=y).
+    others = (*LABELS, *SCALES, *NAMES, *CLASSES, *_NOT_MEMBERS)
+    rest = [key for key in file if key != labels_key and plain(key) not in others]
+    rest = [key for key in rest if file.shape(key)]
+    if len({(file.shape(key), split_of(key)) for key in rest}) == 1:
+        return rest
+    raise InputError(f"{file.path}: cannot tell which of {some(list(file), 20)} to use. {option}")

@@ -1,0 +1,1 @@
+"""Pure functions of ``Scores``. They open no file and print nothing."""

@@ -1,0 +1,46 @@
+"""How the members' predicted classes agree with each other and with the labels."""
+
+import math
+
+import numpy as np
+
+from pacdiag._errors import Unavailable
+from pacdiag._types import Array
+from pacdiag.scoring.scores import Scores, column
+from pacdiag.scoring.tiling import per_example
+
+_LEAST_FOR_CHANCE = 100
+_STANDARD_ERRORS = 3
+
+
+def disagreement(scores: Scores) -> float:
+    """Return how often two different members predict different classes, over all pairs."""
+    predicted, size = column(scores, "predicted", "Disagreement"), scores.n_members
+    if size < 2:
+        raise Unavailable("Disagreement needs a pair of members; there is one.")
+
+    def agreeing_pairs(tile: Array) -> list[Array]:
+        votes, place = np.sort(tile.T, axis=1), np.arange(1, size)
+        # Sorted, each vote agrees with those since the start of its run.
+        starts = np.maximum.accumulate((votes[:, 1:] != votes[:, :-1]) * place, axis=1)
+        return [(place - starts).sum(axis=1)]
+
+    return float(1 - per_example(agreeing_pairs, predicted)[0].mean() / math.comb(size, 2))
+
+
+def members_at_chance(scores: Scores) -> list[str]:
+    """Name the members that are right about as often as they would be with shuffled rows."""
+    n = scores.n_examples
+    if scores.predicted is None or scores.labels is None or n < _LEAST_FOR_CHANCE:
+        return []
+    classes, counts = np.unique(scores.labels, return_counts=True)
+    names = []
+    for name, predicted in zip(scores.names, scores.predicted, strict=True):
+        own, own_counts = np.unique(predicted, return_counts=True)
+        _, here, there = np.intersect1d(classes, own, return_indices=True)
+        chance = float(counts[here] / n @ (own_counts[there] / n))
+        margin = _STANDARD_ERRORS * math.sqrt(chance * max(1 - chance, 0) / n)
+        # Where one class dominates, a good member may seldom predict another: accuracy is no guide.
+        if chance < 0.7 and (predicted == scores.labels).mean() <= chance + margin:
+            names.append(name)
+    return names

@@ -1,0 +1,47 @@
+"""Means of per-example terms, with their normal intervals."""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from pacdiag._errors import check_fraction
+from pacdiag._results import Interval
+from pacdiag._types import Array
+
+
+def upper_quantile(tail: float) -> float:
+    """Return z with P(Z > z) = tail."""
+    return -NormalDist().inv_cdf(tail)
+
+
+def mean(terms: Array) -> float | None:
+    """Return the mean, or None where it is undefined, as for inf - inf."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        value = float(np.mean(terms, dtype=np.float64)) + 0.0  # never -0.0
+    return None if math.isnan(value) else value
+
+
+def standard_error(terms: Array) -> float | None:
+    """Return sd / sqrt(n), or None with one example or an infinite term."""
+    if len(terms) < 2:
+        return None
+    with np.errstate(invalid="ignore", over="ignore"):
+        error = float(np.std(terms, ddof=1, dtype=np.float64)) / math.sqrt(len(terms))
+    return error if math.isfinite(error) else None
+
+
+def estimates(confidence_level: float, **terms: Array | None) -> dict[str, Any]:
+    """Return the fields ``x`` and ``x_interval`` of a result, for each ``x=terms``."""
+    z = upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
+    fields: dict[str, Any] = {}
+    for name, values in terms.items():
+        value = fields[name] = None if values is None else mean(values)
+        error = None if values is None else standard_error(values)
+        fields[f"{name}_interval"] = (
+            None
+            if value is None or error is None
+            else Interval(value - z * error, value + z * error)
+        )
+    return fields

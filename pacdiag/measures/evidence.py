@@ -1,0 +1,72 @@
+"""Evidence against the hypothesis that one member is the best point of the simplex."""
+
+import math
+
+import numpy as np
+
+from pacdiag._types import Floats
+from pacdiag.scoring.mixing import log_mixture
+from pacdiag.scoring.tiling import map_tiles
+
+#: How far each alternative moves from the best member towards another predictor.
+_STEPS = 0.5 ** np.arange(1, 9)
+#: Factors multiplied before one logarithm is taken. Each is at least 1/256, so none underflows.
+_RUN = 64
+
+
+def log_e_value(log_likelihoods: Floats, best: int, prior: Floats) -> float:
+    """Return ln E, where E[E] <= 1 if no mixture has a lower true log loss than every member.
+
+    With b the member of least loss, u the prior's mixture, t in {1/2, ..., 1/256} and
+    R(g, t) = prod_i (1 - t + t g_i / p_bi)::
+
+        E = R(u, 1) / 3 + sum_t R(u, t) / (24 M) + sum_{j != b} sum_t R(p_j, t) / (24 M (M - 1))
+
+    Every mixture here is fixed in advance. Fitted weights in their place would void the guarantee.
+    """
+    n_members, n = log_likelihoods.shape
+    prior_lead = log_mixture(log_likelihoods, prior) - log_likelihoods[best]
+
+    def work(rows: slice) -> Floats:
+        leads = log_likelihoods[:, rows] - log_likelihoods[best, rows]
+        leads[best] = prior_lead[rows]  # b is no alternative to itself, so u takes its row
+        # Taking max(g / p_b, 1) out of each factor leaves it between 1/256 and 1.
+        taken = np.maximum(leads, 0)
+        own, other = np.exp(-taken), np.exp(leads - taken)
+        other -= own
+        starts = np.arange(0, leads.shape[1], _RUN)
+        runs = [np.multiply.reduceat(own + t * other, starts, axis=1) for t in _STEPS]
+        return np.asarray(np.log(runs).sum(axis=2) + taken.sum(axis=1))
+
+    shares = np.full(n_members, 1 / (24 * n_members * (n_members - 1)))
+    shares[best] = 1 / (24 * n_members)
+    terms = np.sum(map_tiles(work, n, n_members), axis=0) + np.log(shares)
+    return float(np.logaddexp.reduce(np.append(terms, prior_lead.sum() - math.log(3))))
+
+
+def squared_p_value(errors: Floats) -> float:
+    """Return an asymptotic p-value for the squared loss, from the members' residuals.
+
+    Member m is the best point if E[(f_j - f_m)(y - f_m)] <= 0 for every j. Its p-value is M - 1
+    times the least one-sided p-value over j, and every member must be rejected.
+    """
+    n_members, n = errors.shape
+    if n < 2:
+        return 1.0
+
+    def against(m: int, others: Floats) -> float:
+        terms = (errors[m] - others) * errors[m]
+        spread = terms.std(axis=1, ddof=1)
+        varies = np.ptp(terms, axis=1) > 1e-12 * np.abs(terms).max(axis=1)
+        if not (varies := varies & (spread > 0)).any():
+            return 1.0
+        z = (terms.mean(axis=1)[varies] / spread[varies]).max() * math.sqrt(n)
+        return min(1.0, (n_members - 1) * math.erfc(z / math.sqrt(2)) / 2)
+
+    ranked = np.argsort((errors**2).mean(axis=1))
+    p_value = against(ranked[0], errors)
+    for m in ranked[1:]:
+        # The best member alone usually shows that m cannot raise the maximum.
+        if against(m, errors[ranked[:1]]) > p_value:
+            p_value = max(p_value, against(m, errors))
+    return p_value

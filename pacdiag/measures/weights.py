@@ -1,0 +1,167 @@
+"""Bayes, second-order and optimal weights."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pacdiag._errors import Unavailable, check_choice
+from pacdiag._results import Result
+from pacdiag._types import Floats
+from pacdiag.measures import solvers
+from pacdiag.measures.losses import choose_loss, comparable, member_losses, residuals
+from pacdiag.scoring.mixing import active, log_mixture, relative
+from pacdiag.scoring.scores import Scores, column
+from pacdiag.scoring.tiling import per_example, weighted
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Weights(Result):
+    """The result of `fit_weights`.
+
+    Its losses are measured on the examples that the weights were fitted to, so they are
+    optimistic. The two objectives are quantities to minimise, and bound nothing.
+
+    Attributes
+    ----------
+    method, loss : str
+    weights : ndarray, [members]
+    excess_losses : ndarray, [members]
+        Each member's loss minus the best one's. A nearly as good member rightly gets weight 0 if
+        it adds nothing to the others.
+    ensemble_loss : float
+        Of the mixture at these weights.
+    kl : float
+        KL(weights, prior), in nats.
+    first_order_objective, second_order_objective : float or None
+        ``gibbs + KL / n`` and ``gibbs - diversity + 2 KL / n``; None for the squared loss.
+    optimality_gap, converged : float, bool
+        The method's objective is within the gap of its minimum; converged means under 1e-8.
+    smoothed : bool
+        True if every member's loss was infinite, so that all of this is about
+        ``0.999 p + 0.001 / K``.
+    """
+
+    method: str
+    loss: str
+    weights: Floats
+    excess_losses: Floats
+    ensemble_loss: float
+    kl: float
+    first_order_objective: float | None
+    second_order_objective: float | None
+    optimality_gap: float
+    converged: bool
+    smoothed: bool
+
+
+def fit_weights(scores: Scores, method: str = "optimal", *, loss: str | None = None) -> Weights:
+    """Fit the members' weights to these examples.
+
+    - ``"optimal"`` (stacking) minimises the ensemble's loss. With duplicate members, or more
+      members than examples, the weights need not be unique.
+    - ``"bayes"`` is model averaging, ``prior * exp(-n * loss)``. It minimises the first-order
+      objective, and collapses onto one member as n grows (Minka 2002).
+    - ``"second_order"`` minimises the second-order objective of Masegosa (2020), which rewards
+      diversity. Likelihoods are divided by their maximum over all members, so it is convex.
+
+    Parameters
+    ----------
+    scores : Scores
+    method : {"optimal", "bayes", "second_order"}
+    loss : {"log", "squared"}, optional
+        By default the log loss, or the squared loss for means without scales. The squared loss
+        has optimal weights only.
+
+    Returns
+    -------
+    Weights
+
+    Warns
+    -----
+    RuntimeWarning
+        If the solver did not converge.
+
+    Examples
+    --------
+    >>> import numpy as np, pacdiag
+    >>> likelihoods = [[0.9, 0.9, 0.1], [0.1, 0.1, 0.9], [0.1, 0.1, 0.1]]
+    >>> scores = pacdiag.score(log_likelihoods=np.log(likelihoods))
+    >>> (24 * pacdiag.fit_weights(scores).weights).round(6)
+    array([17.,  7.,  0.])
+    """
+    loss = choose_loss(scores, loss, ("log", "squared"))
+    check_choice("method", method, ("optimal", "bayes", "second_order"))
+    first_order = second_order = None
+    smoothed = False
+    if loss == "squared":
+        errors = residuals(scores, "Fitting weights to the squared loss")
+        if method != "optimal":
+            raise Unavailable(
+                "Bayes and second-order weights need the log loss; for regression, pass scales=."
+            )
+        weights, gap = solvers.least_squares(errors)
+        losses, ensemble_loss = (errors**2).mean(axis=1), ((weights @ errors) ** 2).mean()
+        kl = kl_divergence(weights, scores.prior)
+    else:
+        table = column(scores, "log_likelihoods", "Fitting weights")
+        table, smoothed = comparable(table, scores.n_classes, "Fitting weights")
+        losses, ratios = member_losses(table), likelihood_ratios(table)
+        if method == "optimal":
+            weights, gap = solvers.best_mixture(ratios)
+        else:
+            weights, gap = _posterior(method, losses, ratios, scores.prior)
+        ensemble_loss = 0.0 - log_mixture(table, weights).mean()
+        kl = kl_divergence(weights, scores.prior)
+        gibbs = float(np.dot(*active(losses, weights)))
+        variance = per_example(
+            lambda tile: [weighted(weights, (tile - weighted(weights, tile)) ** 2)], ratios
+        )[0]
+        first_order = gibbs + kl / scores.n_examples
+        second_order = gibbs - variance.mean() / 2 + 2 * kl / scores.n_examples
+
+    solvers.warn_unless_converged(gap)
+    return Weights(
+        method=method,
+        loss=loss,
+        weights=weights,
+        excess_losses=losses - losses.min(),
+        ensemble_loss=ensemble_loss,
+        kl=kl,
+        first_order_objective=first_order,
+        second_order_objective=second_order,
+        optimality_gap=gap,
+        converged=gap < solvers.TOLERANCE,
+        smoothed=smoothed,
+    )
+
+
+def likelihood_ratios(log_likelihoods: Floats) -> Floats:
+    """Return each likelihood divided by its example's largest."""
+    return per_example(lambda tile: [np.exp(relative(tile)[0])], log_likelihoods)[0]
+
+
+def kl_divergence(weights: Floats, prior: Floats) -> float:
+    prior, weights = active(prior, weights)
+    with np.errstate(divide="ignore"):
+        return max(float(weights @ (np.log(weights) - np.log(prior))), 0.0)
+
+
+def _posterior(method: str, losses: Floats, ratios: Floats, prior: Floats) -> tuple[Floats, float]:
+    n = ratios.shape[1]
+    usable = (losses < math.inf) & (prior > 0)
+    if not usable.any():
+        raise Unavailable("Every member with prior weight has an infinite loss.")
+    losses, prior = losses[usable] - losses[usable].min(), prior[usable]
+    weights, gap = np.zeros(len(usable)), 0.0
+    if method == "bayes":
+        weights[usable] = solvers.softmax(np.log(prior) - n * losses)
+    else:
+        # The diversity is (weights @ mean r^2 - mean (weights @ r)^2) / 2, whatever is subtracted
+        # from all members' r on an example; centring keeps the two terms small.
+        features = ratios[usable]
+        features -= features.mean(axis=0)
+        features /= math.sqrt(n)
+        linear = losses - np.einsum("mi,mi->m", features, features) / 2
+        weights[usable], gap = solvers.entropic_quadratic(linear, features, prior, 2 / n)
+    return weights, gap

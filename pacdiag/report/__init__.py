@@ -1,0 +1,1 @@
+"""``diagnose`` and its ``Report``, as text and as JSON."""

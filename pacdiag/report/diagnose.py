@@ -1,0 +1,210 @@
+"""``diagnose``: run every measure that the input supports."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pacdiag._errors import InputError, Unavailable, check_fraction, check_positive
+from pacdiag._version import __version__
+from pacdiag._words import count, some
+from pacdiag.bounds.certificate import Certificate
+from pacdiag.bounds.certify import INEQUALITIES, certificates
+from pacdiag.measures import agreement, solvers
+from pacdiag.measures.calibration import calibration
+from pacdiag.measures.decomposition import decompose
+from pacdiag.measures.regime import Regime, regime_test
+from pacdiag.measures.uncertainty import uncertainty
+from pacdiag.measures.weights import Weights, fit_weights
+from pacdiag.report.report import Decompositions, FittedWeights, Report
+from pacdiag.scoring.score import score
+from pacdiag.scoring.scores import Scores
+
+_T = TypeVar("_T")
+#: A `bma` verdict gets a warning if it leaves open a gain of this share of the best loss.
+_LARGE_SHARE = 0.1
+
+
+def diagnose(
+    logits: Any = None,
+    labels: Any = None,
+    *,
+    probs: Any = None,
+    log_likelihoods: Any = None,
+    means: Any = None,
+    scales: Any = None,
+    votes: Any = None,
+    weights: Any = None,
+    prior: Any = None,
+    classes: Any = None,
+    member_axis: int = 0,
+    weights_fixed: bool = False,
+    alpha: float = 0.05,
+    tolerance: float = 0.01,
+    delta: float = 0.05,
+) -> Report:
+    """Say which regime an ensemble is in, why, and what can be guaranteed.
+
+    The examples should be independent, and must have played no part in training or choosing the
+    members.
+
+    Parameters
+    ----------
+    logits : [members, examples, classes], Predictions or Scores
+        A NumPy, torch or JAX array, a list or dict with an array a member, or the result of
+        `load` or `score`.
+    labels : [examples]
+    probs, log_likelihoods, means, scales, votes
+        Other kinds of predictions, in place of ``logits``; see `score`.
+    weights, prior, classes, member_axis
+        See `score`. The weights are uniform by default.
+    weights_fixed : bool
+        Your word that the weights were chosen without these examples; see `certify`.
+    alpha, tolerance : float
+        The level of the regime test, and the gain that counts as none; see `regime_test`.
+        Intervals have level ``1 - alpha``.
+    delta : float
+        The probability with which each certificate may fail.
+
+    Returns
+    -------
+    Report
+
+    Raises
+    ------
+    InputError
+        Naming the member and the example at fault.
+
+    Examples
+    --------
+    >>> import numpy as np, pacdiag
+    >>> rng = np.random.default_rng(0)
+    >>> labels = rng.integers(10, size=1000)
+    >>> logits = 3 * np.eye(10)[labels] + 2 * rng.normal(size=(4, 1000, 10))
+    >>> report = pacdiag.diagnose(logits, labels)
+    >>> report.regime.verdict, report.decomposition.log_loss.gain > 0
+    ('combination', True)
+    """
+    level = 1 - check_fraction("alpha", alpha)
+    check_positive("tolerance", tolerance)
+    check_fraction("delta", delta)
+    inputs = {
+        "labels": labels,
+        "probs": probs,
+        "log_likelihoods": log_likelihoods,
+        "means": means,
+        "scales": scales,
+        "votes": votes,
+        "prior": prior,
+        "classes": classes,
+    }
+    if not isinstance(logits, Scores):
+        scores = score(logits, weights=weights, member_axis=member_axis, **inputs)
+    elif extra := [name for name, value in inputs.items() if value is not None]:
+        raise InputError(f"These are scores already. Give {extra[0]}= to pacdiag.score.")
+    else:
+        scores = logits.with_weights(weights)
+    if scores.labels is None and scores.log_likelihoods is None:
+        raise InputError(
+            "A diagnosis needs labels, and there are none: pass labels= (--labels FILE, or "
+            "--labels-key for an array inside the files)."
+        )
+
+    unavailable: dict[str, str] = {}
+
+    def attempt(path: str, measure: Callable[..., _T], *args: Any, **options: Any) -> _T | None:
+        try:
+            return measure(scores, *args, **options)
+        except Unavailable as reason:
+            unavailable[path] = str(reason)
+            return None
+
+    test = partial(regime_test, alpha=alpha, tolerance=tolerance)
+    regime = attempt("regime", test)
+    calibrated = attempt("calibrated_regime", test, calibrated=True)
+    parts = {
+        f"{loss}_loss": attempt(
+            f"decomposition.{loss}_loss", decompose, loss, confidence_level=level
+        )
+        for loss in ("log", "zero_one", "squared")
+    }
+    fitted = {
+        method: attempt(f"fitted_weights.{method}", fit_weights, method)
+        for method in ("optimal", "bayes", "second_order")
+    }
+    options = (INEQUALITIES, delta, scores.weights, weights_fixed)
+    certified: list[Certificate] = []
+    if second := attempt("certificates", certificates, "second_order", *options):
+        certified += attempt("certificates.direct", certificates, "direct", *options) or []
+        certified += second + certificates(scores, "first_order", *options)
+
+    quality = attempt("calibration", calibration, confidence_level=level)
+    vote = parts["zero_one_loss"]
+    accuracy = quality.accuracy if quality else 1 - vote.ensemble_loss if vote else None
+    if accuracy is None:
+        unavailable["accuracy"] = "Accuracy needs predicted classes."
+    return Report(
+        pacdiag_version=__version__,
+        kind=scores.kind,
+        names=scores.names,
+        n_examples=scores.n_examples,
+        n_classes=scores.n_classes,
+        weights=scores.weights,
+        prior=scores.prior,
+        regime=regime,
+        calibrated_regime=calibrated,
+        decomposition=Decompositions(**parts),
+        fitted_weights=FittedWeights(**fitted),
+        certificates=tuple(certified),
+        accuracy=accuracy,
+        disagreement=attempt("disagreement", agreement.disagreement),
+        calibration=quality,
+        uncertainty=attempt("uncertainty", uncertainty, confidence_level=level),
+        unavailable=unavailable,
+        notes=scores.notes,
+        warnings=(
+            *scores.warnings,
+            *_input_warnings(scores),
+            *_result_warnings(regime, calibrated, *fitted.values()),
+        ),
+    )
+
+
+def _input_warnings(scores: Scores) -> Iterator[str]:
+    if at_chance := agreement.members_at_chance(scores):
+        yield (
+            f"No better than chance: {some(at_chance)}. Their rows or classes may be in another "
+            "order than the labels."
+        )
+    size, n = scores.n_members, scores.n_examples
+    if size > 1 and (size == n or (size > n and scores.labels is None)):
+        yield (
+            f"With {count(size, 'member')} and {count(n, 'example')}, swapped axes cannot be "
+            "detected. If the examples come first, pass member_axis=1 (--member-axis 1)."
+        )
+    if (table := scores.log_likelihoods) is not None:
+        if scores.kind == "log_likelihoods" and table.min() >= 0 < table.max():
+            yield (
+                "No log-likelihood is negative. That can be right for densities; losses must be "
+                "negated, and probabilities need a log."
+            )
+        if (impossible := np.flatnonzero(table.min(axis=1) == -np.inf)).size:
+            yield (
+                f"Infinite log loss: {some([scores.names[m] for m in impossible])} gave a true "
+                "label probability 0. If that is underflow, save logits instead."
+            )
+
+
+def _result_warnings(*results: Regime | Weights | None) -> Iterator[str]:
+    regime = results[0]
+    if isinstance(regime, Regime) and regime.verdict == "bma" and regime.best_loss > 0:
+        share = (regime.optimal_gain_upper or 0.0) / regime.best_loss
+        if share > _LARGE_SHARE:
+            yield (
+                f"The verdict leaves open a gain of {share:.0%} of the best member's loss. Losses "
+                "this small need a smaller tolerance= (--tolerance)."
+            )
+    gap = max((result.optimality_gap for result in results if result), default=0.0)
+    if gap >= solvers.TOLERANCE:
+        yield f"Fitted weights did not converge: their objective may be {gap:.2g} too high."

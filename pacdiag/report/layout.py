@@ -1,0 +1,44 @@
+"""Paragraphs and tables in plain text."""
+
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+from pacdiag._words import printable
+
+WIDTH = 90
+_INDENT = "   "
+
+
+def paragraph(*sentences: str, bullet: str = "") -> list[str]:
+    """Wrap sentences, skipping empty ones. Whatever a user named stays inert text."""
+    return textwrap.wrap(
+        printable(" ".join(sentence for sentence in sentences if sentence)),
+        WIDTH,
+        initial_indent=_INDENT + bullet,
+        subsequent_indent=_INDENT + " " * len(bullet),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """Lay out columns, each aligned left or right by its ``<`` or ``>`` in ``align``."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        padded = []
+        for cell, width, side in zip(row, widths, align, strict=True):
+            gap = " " * (width - _width(cell))
+            padded.append(cell + gap if side == "<" else gap + cell)
+        lines.append((_INDENT + "  ".join(padded)).rstrip())
+    return lines
+
+
+def _width(text: str) -> int:
+    """Count terminal columns: accents take none, and East Asian letters two."""
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in text
+    )

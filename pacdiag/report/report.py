@@ -1,0 +1,121 @@
+"""``Report``: all results for one ensemble, and their stored form."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pacdiag._errors import InputError
+from pacdiag._results import Result, from_plain
+from pacdiag._types import Floats
+from pacdiag.bounds.certificate import Certificate
+from pacdiag.measures.calibration import Calibration
+from pacdiag.measures.decomposition import Decomposition
+from pacdiag.measures.regime import Regime
+from pacdiag.measures.uncertainty import Uncertainty
+from pacdiag.measures.weights import Weights
+from pacdiag.report.text import render
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Decompositions(Result):
+    """One `Decomposition` for each loss that the input supports."""
+
+    log_loss: Decomposition | None
+    zero_one_loss: Decomposition | None
+    squared_loss: Decomposition | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FittedWeights(Result):
+    """One `Weights` for each method that the input supports."""
+
+    optimal: Weights | None
+    bayes: Weights | None
+    second_order: Weights | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Report(Result):
+    """The result of `diagnose`. Print it, or read its attributes, which the JSON mirrors.
+
+    A result that the input cannot support is None, and ``unavailable`` gives the reason under its
+    path, such as ``"decomposition.squared_loss"``.
+
+    Attributes
+    ----------
+    kind, names, n_examples, n_classes, weights, prior
+        The input, as in `Scores`.
+    regime, calibrated_regime : Regime
+    decomposition
+        With ``log_loss``, ``zero_one_loss`` and ``squared_loss``, each a `Decomposition`.
+    fitted_weights
+        With ``optimal``, ``bayes`` and ``second_order``, each a `Weights`.
+    certificates : tuple of Certificate
+        The first is the one to quote: it is picked by a rule that does not look at the values.
+    accuracy : float
+        Of the averaged probabilities or, for hard votes, of the vote.
+    disagreement : float
+        How often two different members predict different classes, averaged over all pairs.
+    calibration : Calibration
+    uncertainty : Uncertainty
+    unavailable : dict
+    notes, warnings : tuple of str
+        What was inferred about the input, and what to be careful of.
+    """
+
+    pacdiag_version: str
+    kind: str
+    names: tuple[str, ...]
+    n_examples: int
+    n_classes: int | None
+    weights: Floats
+    prior: Floats
+    regime: Regime | None
+    calibrated_regime: Regime | None
+    decomposition: Decompositions
+    fitted_weights: FittedWeights
+    certificates: tuple[Certificate, ...]
+    accuracy: float | None
+    disagreement: float | None
+    calibration: Calibration | None
+    uncertainty: Uncertainty | None
+    unavailable: dict[str, str]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return render(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data for strict JSON: infinity is ``"inf"`` and undefined is None."""
+        return {"format_version": FORMAT_VERSION, **super().to_dict()}
+
+    def to_json(self) -> str:
+        """Return `to_dict` as JSON text, which is what ``pacdiag diagnose --json`` prints."""
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "Report":
+        """Rebuild a report from the output of `to_dict`."""
+        version = data.get("format_version") if isinstance(data, Mapping) else None
+        if type(version) is not int or version < 1:
+            raise InputError("This is not a pacdiag report: it has no valid format_version.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"This report has format version {version}, and this pacdiag reads up to "
+                f"{FORMAT_VERSION}. Upgrade pacdiag."
+            )
+        report: Report = from_plain(cls, data, "report")
+        return report
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Report":
+        """Rebuild a report from JSON text, such as ``Path("report.json").read_bytes()``."""
+        try:
+            data = json.loads(text)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"The report is not JSON text, or is cut off: {error}.") from None
+        return cls.from_dict(data)

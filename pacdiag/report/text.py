@@ -1,0 +1,298 @@
+"""A report as plain text, for a reader who has not read the papers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pacdiag._results import Interval
+from pacdiag._words import count, number
+from pacdiag.bounds.certificate import confidence_words, rounded_up
+from pacdiag.measures.decomposition import Decomposition
+from pacdiag.report import verdict
+from pacdiag.report.layout import paragraph, table
+from pacdiag.scoring.mixing import SMOOTHING
+
+if TYPE_CHECKING:
+    from pacdiag.report.report import Report
+
+_MOST_ROWS = 20
+_LOSSES = {"log": "log loss", "squared": "squared error", "zero_one": "error rate"}
+_BOUNDS = {
+    "direct": ("direct", "weights fixed in advance"),
+    "second_order": ("second order", "any weights, even tuned here"),
+    "first_order": ("first order", "any weights; ignores diversity"),
+}
+
+
+def render(report: Report) -> str:
+    parts = report.decomposition
+    main = parts.log_loss or parts.squared_loss or parts.zero_one_loss
+    assert main is not None
+    sections = [
+        _heading(report, main),
+        _regime(report),
+        _against_best(report, main),
+        _why(report, main),
+        _guarantees(report),
+        _members(report, main),
+        _calibration(report),
+        _bullets("Notes", (*report.notes, *_omissions(report))),
+        _bullets("Warnings", report.warnings),
+    ]
+    return "\n\n".join(text for section in sections if (text := "\n".join(section)))
+
+
+def _name(report: Report, m: int) -> str:
+    name = report.names[m]
+    return f"member {name}" if name.isdecimal() else name
+
+
+def _row(label: str, value: float | None, interval: Interval | None) -> list[str]:
+    return [label, number(value), str(interval or "")]
+
+
+def _heading(report: Report, main: Decomposition) -> Iterator[str]:
+    sizes = [count(len(report.names), "member"), count(report.n_examples, "example")]
+    if report.n_classes:
+        sizes.append(count(report.n_classes, "class"))
+    unit = " in nats" if main.loss == "log" else ""
+    yield f"Ensemble of {', '.join(sizes)}"
+    yield (
+        f"Losses are {_LOSSES[main.loss]}{unit}; lower is better. "
+        f"[a, b] is an approximate {100 * main.confidence_level:.10g}% interval."
+    )
+    if report.warnings:
+        yield f"Read the {count(len(report.warnings), 'warning')} at the end first."
+
+
+def _regime(report: Report) -> Iterator[str]:
+    regime = report.regime
+    if regime is None:
+        yield "1. Regime: not tested"
+        yield from paragraph(report.unavailable["regime"])
+        return
+    yield f"1. Regime: {verdict.TITLES[regime.verdict]}"
+    yield from paragraph(verdict.meaning(regime, _name(report, regime.best_member)))
+    yield from paragraph(verdict.strength(regime))
+    if report.calibrated_regime:
+        yield from paragraph(verdict.after_calibration(regime, report.calibrated_regime))
+    else:
+        yield from paragraph(report.unavailable["calibrated_regime"])
+    if regime.smoothed:
+        yield from paragraph(
+            "Every member's loss is infinite, so this test, the gains and the fitted weights are "
+            f"for smoothed members: {1 - SMOOTHING:g} p + {SMOOTHING:g}/{report.n_classes}."
+        )
+
+
+def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
+    if len(report.names) == 1:
+        yield "2. With one member, the ensemble is its best member"
+        return
+    regime = report.regime
+    if regime and regime.smoothed:
+        best, best_loss, gain, interval = regime.best_member, regime.best_loss, regime.gain, None
+        ensemble = best_loss - gain
+    else:
+        best, gain, interval = main.best_member, main.gain, main.gain_interval  # type: ignore[assignment]
+        best_loss, ensemble = main.member_losses[best], main.ensemble_loss
+
+    if gain is None:
+        outcome = "cannot be compared with its best member"
+    elif abs(gain) <= 1e-12 * abs(best_loss) < math.inf:
+        outcome = "equals its best member"
+    elif interval and interval.low <= 0 <= interval.high:
+        outcome = "is within noise of its best member"
+    else:
+        outcome = "beats its best member" if gain > 0 else "loses to its best member"
+        outcome += "" if interval else " on these examples"
+    equal = np.ptp(report.weights) == 0
+    yield f"2. With {'equal' if equal else 'the given'} weights, the ensemble {outcome}"
+    yield from table(
+        [
+            ["  best member", number(best_loss), _name(report, best)],
+            _row("- ensemble", ensemble, None),
+            _row("= gain", gain, interval),
+        ],
+        "<><",
+    )
+    if regime is None:
+        return
+    if regime.optimal_weights.max() == 1 or regime.optimal_gain <= 1e-12 * abs(best_loss):
+        yield from paragraph(f"No weights do better here than {_name(report, best)} alone.")
+        return
+    shown = ", ".join(f"{weight:.3f}" for weight in regime.optimal_weights)
+    expected = regime.cross_validated_gain
+    yield from paragraph(
+        f"The optimal weights ({shown if len(report.names) <= 6 else 'see section 5'}) gain",
+        f"{number(regime.optimal_gain)} on these examples, to which they were fitted.",
+        ""
+        if expected is None
+        else f"On new data, expect a gain of {number(expected)} over the member that looks best "
+        "(cross-validated).",
+    )
+
+
+def _why(report: Report, main: Decomposition) -> Iterator[str]:
+    yield "3. Why"
+    gap = "- saved by voting" if main.loss == "zero_one" else "- saved by mixing (Jensen gap)"
+    yield from table(
+        [
+            _row("  average member (Gibbs loss)", main.gibbs_loss, main.gibbs_loss_interval),
+            _row(gap, main.jensen_gap, main.jensen_gap_interval),
+            _row("= ensemble", main.ensemble_loss, main.ensemble_loss_interval),
+        ],
+        "<><",
+    )
+    if len(report.names) == 1:
+        return
+    sentences = []
+    behind = main.gibbs_loss - float(main.member_losses[main.best_member])
+    if math.isfinite(behind):
+        sentences.append(
+            f"The average member is {number(max(behind, 0))} behind the best, so the ensemble "
+            "wins only if it saves more than that."
+        )
+    if main.loss == "zero_one":
+        sentences.append(f"The diversity of the members' errors is {number(main.diversity)}.")
+    elif main.loss == "squared":
+        sentences.append("All of the gap is diversity: the variance of the members' predictions.")
+    else:
+        tight = main.tight_diversity or 0.0
+        share = (
+            f", or {tight / main.jensen_gap:.0%}," if 0 < (main.jensen_gap or 0) < math.inf else ""
+        )  # type: ignore[operator]
+        sentences.append(
+            "Diversity, the spread in what members give the true label, explains "
+            f"{number(tight)}{share} of the gap (tight form; the plain form is "
+            f"{number(main.diversity)})."
+        )
+    corollary = "Corollary 5 of Ortega et al."
+    if main.corollary_5:
+        sentences.append(f"That alone is enough to win on these examples ({corollary} holds).")
+    else:
+        sentences.append(f"That alone does not show a win ({corollary} is silent).")
+    yield from paragraph(*sentences)
+
+
+def _guarantees(report: Report) -> Iterator[str]:
+    if not report.certificates:
+        yield "4. Guarantees: none"
+        yield from paragraph(report.unavailable["certificates"])
+        return
+    first, classes = report.certificates[0], report.n_classes or 2
+    yield "4. Guarantees"
+    if first.vacuous:
+        caveat = "That is vacuous: it is the largest possible loss."
+    elif first.value >= math.log(classes):
+        caveat = f"That is no better than a uniform guess, which loses {math.log(classes):.4f}."
+    else:
+        caveat = ""
+    yield from paragraph(
+        f"With probability at least {confidence_words(first.delta)}, the ensemble's expected log "
+        f"loss on new data is at most {rounded_up(first.value)}.",
+        caveat,
+        "This is for the weighted average of probabilities, smoothed to "
+        f"{1 - first.smoothing:g} p + {first.smoothing:g}/{classes}. It assumes independent "
+        "examples, drawn like the new data, that played no part in training or choosing the "
+        "members.",
+    )
+    rows = [["bound", "on sample", "Bernstein", "kl", "holds for"]]
+    for bound, (label, scope) in _BOUNDS.items():
+        if own := [c for c in report.certificates if c.bound == bound]:
+            values = ["vacuous" if c.vacuous else rounded_up(c.value) for c in own]
+            rows.append([label, number(own[0].empirical), *values, scope])
+    yield from table(rows, "<>>><")
+    yield from paragraph(
+        "Each holds on its own: quote the first, or one chosen beforehand, not the least.",
+        report.unavailable.get("certificates.direct", ""),
+    )
+
+
+def _members(report: Report, main: Decomposition) -> Iterator[str]:
+    fitted, losses = report.fitted_weights, main.member_losses
+    smoothed = fitted.optimal is not None and fitted.optimal.smoothed
+
+    def cell(value: float) -> str:
+        """Only squared errors come in units that can make a tiny value matter."""
+        return number(value) if main.loss == "squared" or abs(value) > 1 else f"{value:.4f}"
+
+    columns = [("", "loss", [cell(loss) for loss in losses])]
+    if fitted.optimal or losses.min() < math.inf:
+        excess = fitted.optimal.excess_losses if fitted.optimal else losses - losses.min()
+        columns.append(("smoothed" * smoothed, "vs best", [f"+{cell(e)}" for e in excess]))
+    if errors := report.decomposition.zero_one_loss:
+        columns.append(("", "accuracy", [f"{1 - e:.2%}" for e in errors.member_losses]))
+    columns.append(("weights:", "given", [f"{w:.3f}" for w in report.weights]))
+    for label, result in (
+        ("optimal", fitted.optimal),
+        ("2nd-ord", fitted.second_order),
+        ("Bayes", fitted.bayes),
+    ):
+        if result:
+            columns.append(("", label, [f"{w:.3f}" for w in result.weights]))
+
+    shown = np.arange(len(losses))
+    if len(shown) > _MOST_ROWS:
+        favour = fitted.optimal.weights.copy() if fitted.optimal else np.zeros(len(shown))
+        favour[main.best_member] = 1
+        shown = np.sort(np.lexsort((losses, -favour))[:_MOST_ROWS])
+    yield "5. Members"
+    rows = [["", *(top for top, _, _ in columns)], ["member", *(head for _, head, _ in columns)]]
+    rows += [[report.names[m], *(cells[m] for _, _, cells in columns)] for m in shown]
+    yield from table(rows, "<" + ">" * len(columns))
+    if len(shown) < len(losses):
+        yield from paragraph(
+            f"{len(losses) - len(shown):,} more members, of less optimal weight or higher loss, "
+            "are in the JSON."
+        )
+
+
+def _calibration(report: Report) -> Iterator[str]:
+    lines = []
+    parts = report.decomposition
+    if quality := report.calibration:
+        lines += paragraph(
+            f"Averaged probabilities: accuracy {quality.accuracy:.2%} at a mean confidence of "
+            f"{quality.mean_confidence:.2%}; Brier score {number(quality.brier_score)}; "
+            f"calibration error (top-label ECE, {quality.bins} bins) {number(quality.ece)}."
+        )
+    if (vote := parts.zero_one_loss) and report.disagreement is not None:
+        lines += paragraph(
+            f"Majority vote: accuracy {1 - vote.ensemble_loss:.2%}, with {vote.tied_share:.2%} of "
+            "votes tied and given to the lowest class. Two members disagree on "
+            f"{report.disagreement:.2%} of examples, on average."
+        )
+    if (squared := parts.squared_loss) and parts.log_loss:
+        lines += paragraph(
+            f"Squared error of the weighted mean: {number(squared.ensemble_loss)} = average member "
+            f"{number(squared.gibbs_loss)} - diversity {number(squared.diversity)}. The best "
+            f"member has {number(squared.member_losses.min())}."
+        )
+    if split := report.uncertainty:
+        lines += paragraph(
+            f"Uncertainty ({split.measure}): {number(split.total)} = {number(split.aleatoric)} "
+            f"within members (aleatoric) + {number(split.epistemic)} between them (epistemic)."
+        )
+    if lines:
+        yield "Accuracy and calibration" if quality else "Other measures"
+        yield from lines
+
+
+def _omissions(report: Report) -> list[str]:
+    """Give the reasons for what a reader may miss, unless a section has given them."""
+    paths = ["calibration", "uncertainty", "fitted_weights.bayes"]
+    if report.decomposition.zero_one_loss:
+        paths.append("disagreement")
+    return [report.unavailable[path] for path in paths if path in report.unavailable]
+
+
+def _bullets(title: str, items: tuple[str, ...]) -> Iterator[str]:
+    if items:
+        yield title
+    for item in items:
+        yield from paragraph(item, bullet="- ")

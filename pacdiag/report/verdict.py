@@ -1,0 +1,102 @@
+"""The regime test in words."""
+
+import math
+
+from pacdiag._words import number
+from pacdiag.measures.regime import Regime
+
+TITLES = {
+    "combination": "model combination",
+    "bma": "Bayesian model averaging (bma)",
+    "inconclusive": "inconclusive",
+}
+
+
+def meaning(regime: Regime, best: str) -> str:
+    """Say which regime this is."""
+    if regime.verdict == "combination":
+        sentence = "Some mixture of these members predicts better than any one of them."
+        if regime.optimal_gain < _tolerance(regime):
+            limit = _tolerance_words(regime)
+            sentence += f" The gain is real, but its estimate is below the tolerance of {limit}."
+        return sentence
+    if regime.verdict == "bma":
+        return f"One member, {best}, is about as good as any mixture of these members."
+    return "These examples do not show whether a mixture can beat the best member."
+
+
+def strength(regime: Regime) -> str:
+    """Say how sure that is."""
+    if regime.verdict == "combination":
+        if regime.asymptotic:
+            return f"The evidence is {_p_value(regime)}, from a test that is only asymptotic."
+        return (
+            f"The evidence is {_p_value(regime)}, from a test that raises a false alarm at most "
+            f"{100 * regime.alpha:g}% of the time."
+        )
+    upper = regime.optimal_gain_upper
+    if upper is None:
+        return "Nothing can be estimated from so little."
+    if regime.verdict == "bma":
+        share = f" ({upper / regime.best_loss:.1%} of its loss)" if regime.best_loss > 0 else ""
+        return (
+            f"This is an estimate, not a guarantee: no mixture gains more than {number(upper)}"
+            f"{share}, unless a rare, large loss went unseen."
+        )
+    if regime.examples_needed is None:
+        outlook = "How many examples would settle it is unknown."
+    elif regime.examples_needed <= 1.1 * regime.n_examples:
+        outlook = "Somewhat more examples may settle it."
+    else:
+        outlook = f"About {_roughly(regime.examples_needed):,} examples in all would settle it."
+    return (
+        f"No gain is proven ({_p_value(regime)}), but one of up to {number(upper)} is possible, "
+        f"above the tolerance of {_tolerance_words(regime)}. {outlook}"
+    )
+
+
+def after_calibration(regime: Regime, calibrated: Regime) -> str:
+    """Say whether the verdict survives calibration."""
+    when = "with each member's over- or underconfidence corrected"
+    share = calibrated.surviving_share
+    left = ""
+    if regime.verdict == "combination" and share is not None:
+        left = f", and {share:.0%} of the optimal gain remains"
+        if share > 1:
+            left = ", and the optimal gain grows"
+    if calibrated.verdict == regime.verdict == "inconclusive":
+        return f"It stays inconclusive {when}."
+    if calibrated.verdict == regime.verdict:
+        return f"It survives calibration: {when}, the verdict is the same{left}."
+    if calibrated.verdict == "inconclusive":
+        return f"It may not survive calibration: {when}, the test is inconclusive{left}."
+    if calibrated.verdict == "bma" and regime.verdict == "combination":
+        return (
+            f"It does not survive calibration: {when}, one member is about as good as any "
+            f"mixture (bma){left}."
+        )
+    return f"Calibration changes it: {when}, the verdict is {TITLES[calibrated.verdict]}."
+
+
+def _tolerance(regime: Regime) -> float:
+    return regime.tolerance * (regime.best_loss if regime.loss == "squared" else 1)
+
+
+def _tolerance_words(regime: Regime) -> str:
+    if regime.loss == "squared":
+        return f"{100 * regime.tolerance:g}% of the best loss"
+    return f"{regime.tolerance:g} nats"
+
+
+def _p_value(regime: Regime) -> str:
+    if regime.p_value >= 1e-4:
+        return f"p = {regime.p_value:.2g}"
+    if regime.log_e_value is None:  # a normal approximation says nothing this far out
+        return "p < 0.0001"
+    return f"p < 1e-{math.floor(min(regime.log_e_value / math.log(10), 300))}"
+
+
+def _roughly(n: int) -> int:
+    """Round up to two significant digits."""
+    unit: int = 10 ** max(len(str(n)) - 2, 0)
+    return -(-n // unit) * unit

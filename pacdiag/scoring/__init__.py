@@ -1,0 +1,1 @@
+"""One tiled pass turns ``Predictions`` into ``Scores``."""

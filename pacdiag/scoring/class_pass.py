@@ -1,0 +1,88 @@
+"""The pass over a [members, examples, classes] block."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pacdiag._types import Array, Floats
+from pacdiag.inputs.predictions import Predictions
+from pacdiag.scoring.tile import TIE, Mixture, Tile
+from pacdiag.scoring.tiling import map_tiles
+
+
+@dataclass(frozen=True)
+class ClassColumns:
+    """The pass's output, under the names that `Scores` gives it."""
+
+    log_likelihoods: Floats | None
+    predicted: Array
+    confidence: Floats
+    entropy: Floats
+    mixture_predicted: Array
+    mixture_confidence: Floats
+    mixture_entropy: Floats
+    mixture_brier: Floats | None
+
+
+def class_pass(
+    predictions: Predictions, weights: Floats, examples: Array | None = None
+) -> tuple[ClassColumns, float]:
+    """Score all examples, or those listed, reading each value once.
+
+    Also returns the largest distance from 1 of a row of probabilities before renormalising.
+    """
+    n = predictions.n_examples if examples is None else len(examples)
+    shape, labelled = (len(weights), n), predictions.labels is not None
+    out = ClassColumns(
+        log_likelihoods=np.empty(shape) if labelled else None,
+        predicted=np.empty(shape, np.int32),
+        confidence=np.empty(shape),
+        entropy=np.empty(shape),
+        mixture_predicted=np.empty(n, np.int32),
+        mixture_confidence=np.empty(n),
+        mixture_entropy=np.empty(n),
+        mixture_brier=np.empty(n) if labelled else None,
+    )
+
+    def work(rows: slice) -> float:
+        tile = Tile(predictions, rows if examples is None else examples[rows])
+        mixture, drift = Mixture(tile), 0.0
+        for m, weight in enumerate(weights):
+            member = tile.distribution(m)
+            out.predicted[m, rows] = member.predicted
+            out.confidence[m, rows] = member.confidence
+            out.entropy[m, rows] = member.entropy
+            if out.log_likelihoods is not None:
+                out.log_likelihoods[m, rows] = member.log_likelihood
+            if predictions.kinds[m] == "probs":
+                drift = max(drift, np.abs(member.total - 1).max())
+            mixture.add(member, weight)
+
+        probs, logs = mixture.probs, tile.buffer("mass")
+        out.mixture_predicted[rows], peak = tile.top(probs, TIE)
+        out.mixture_confidence[rows] = np.minimum(peak, 1)
+        np.log(np.add(probs, np.finfo(np.float64).tiny, out=logs), out=logs)
+        out.mixture_entropy[rows] = np.maximum(-np.einsum("ki,ki->i", probs, logs), 0)
+        if out.mixture_brier is not None:
+            probs[tile.labels, tile.columns] -= 1
+            out.mixture_brier[rows] = np.einsum("ki,ki->i", probs, probs)
+        return float(drift)
+
+    assert predictions.classes.size is not None
+    return out, max(map_tiles(work, n, predictions.classes.size))
+
+
+def mixture_probabilities(predictions: Predictions, weights: Floats) -> Floats:
+    """Return the mixture itself, [examples, classes]."""
+    assert predictions.classes.size is not None
+    out = np.empty((predictions.n_examples, predictions.classes.size))
+
+    def work(rows: slice) -> None:
+        tile = Tile(predictions, rows)
+        mixture = Mixture(tile)
+        for m, weight in enumerate(weights):
+            mixture.add(tile.distribution(m), weight)
+        out[rows] = np.minimum(mixture.probs.T, 1)
+
+    map_tiles(work, *out.shape)
+    return out

@@ -1,0 +1,196 @@
+"""``score`` and ``combine``: the two things that can be done with predictions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pacdiag._types import Array
+from pacdiag.inputs.predictions import Predictions, from_arguments
+from pacdiag.inputs.weights import read_weights
+from pacdiag.scoring.class_pass import class_pass, mixture_probabilities
+from pacdiag.scoring.mixing import log_mixture, vote
+from pacdiag.scoring.scores import Scores
+
+#: Rows of probabilities are always renormalised; from this distance to 1 on, a note says so.
+_NOTED_DRIFT = 1e-4
+
+
+def score(
+    logits: Any = None,
+    labels: Any = None,
+    *,
+    probs: Any = None,
+    log_likelihoods: Any = None,
+    means: Any = None,
+    scales: Any = None,
+    votes: Any = None,
+    weights: Any = None,
+    prior: Any = None,
+    classes: Any = None,
+    member_axis: int = 0,
+) -> Scores:
+    """Read the predictions once, and keep the table that all measures and bounds need.
+
+    Give exactly one of the five kinds of predictions; the keyword says what the numbers are.
+    Each may be a NumPy, torch or JAX array, a list with an array a member, or a dict from names
+    to such arrays. They are never modified.
+
+    Parameters
+    ----------
+    logits, probs : [members, examples, classes], or Predictions
+        Class scores. For two classes, [members, examples] holds the log-odds or probability of
+        class 1. Log-probabilities are logits. Probabilities must sum to 1 within 0.01, and are
+        renormalised. The result of `load` goes first, whatever its kind.
+    labels : [examples], optional
+        Class indices, names or values from ``classes``, one-hot rows, or regression targets.
+    log_likelihoods : [members, examples]
+        Each member's log-probability or log-density of the observed outcome, in nats.
+    means, scales : [members, examples]
+        Regression means and, optionally, Gaussian standard deviations. ``scales`` may also be
+        one number, or one a member.
+    votes : [members, examples]
+        Predicted classes.
+    weights, prior : [members] or dict, optional
+        Each sums to 1. The prior, uniform by default, must not depend on these examples. The
+        weights default to the prior; any others count as tuned on these examples.
+    classes : int or list, optional
+        The number of classes, or their names in column order.
+    member_axis : int
+        The axis that holds the members, as 1 in [examples, members, classes].
+
+    Returns
+    -------
+    Scores
+
+    Raises
+    ------
+    InputError
+        Naming the member and the example at fault.
+
+    Examples
+    --------
+    >>> import pacdiag
+    >>> scores = pacdiag.score(probs=[[0.9, 0.4], [0.6, 0.2]], labels=[1, 0])
+    >>> scores.mixture_confidence
+    array([0.75, 0.7 ])
+    """
+    predictions = from_arguments(
+        {
+            "logits": logits,
+            "probs": probs,
+            "log_likelihoods": log_likelihoods,
+            "means": means,
+            "votes": votes,
+        },
+        labels,
+        scales,
+        classes,
+        member_axis,
+    )
+    pi = read_weights(prior, predictions.names, "prior")
+    rho = pi if weights is None else read_weights(weights, predictions.names)
+
+    notes = predictions.notes
+    if predictions.has_class_scores:
+        found, drift = class_pass(predictions, rho)
+        columns = {**vars(found), "kind": "class_scores", "_predictions": predictions}
+        if drift > _NOTED_DRIFT:
+            notes += (f"Renormalised probabilities whose sums were up to {drift:.2g} from 1.",)
+    else:
+        columns = {**_plain_columns(predictions), "kind": predictions.kinds[0]}
+    return Scores(
+        names=predictions.names,
+        n_examples=predictions.n_examples,
+        n_classes=predictions.classes.size,
+        weights=rho,
+        prior=pi,
+        labels=predictions.labels,
+        notes=notes,
+        warnings=predictions.warnings,
+        **columns,
+    )
+
+
+def _plain_columns(predictions: Predictions) -> dict[str, Any]:
+    """Copy the kinds that have no class axis into the table."""
+    kind = predictions.kinds[0]
+    if kind == "votes":
+        return {"predicted": np.array(predictions.members)}
+    table = np.array(predictions.members, dtype=np.float64)
+    if kind == "log_likelihoods":
+        if predictions.classes.size is not None:
+            np.minimum(table, 0, out=table)  # only rounding error is left above 0
+        return {"log_likelihoods": table}
+    columns = {"means": table}
+    if predictions.scales is not None:
+        scales = columns["scales"] = np.array(predictions.scales, dtype=np.float64)
+        if predictions.labels is not None:
+            with np.errstate(over="ignore"):
+                squares = ((predictions.labels - table) / scales) ** 2
+            columns["log_likelihoods"] = -(squares + math.log(2 * math.pi)) / 2 - np.log(scales)
+    return columns
+
+
+def combine(
+    logits: Any = None,
+    *,
+    probs: Any = None,
+    log_likelihoods: Any = None,
+    means: Any = None,
+    votes: Any = None,
+    weights: Any = None,
+    classes: Any = None,
+    member_axis: int = 0,
+) -> Array:
+    """Apply weights to the members' predictions, on any examples.
+
+    Class scores are mixed as probabilities, ``sum_m weights[m] softmax(logits[m])``. Averaging
+    logits is a different predictor, to which nothing in pacdiag applies.
+
+    Parameters
+    ----------
+    logits, probs, log_likelihoods, means, votes, classes, member_axis
+        As in `score`.
+    weights : [members] or dict, optional
+        Uniform by default.
+
+    Returns
+    -------
+    ndarray
+        Shaped like one member: the mixture's probabilities [examples, classes] (of class 1, for
+        binary input without a class axis), its log-likelihoods, the weighted mean, or the
+        weighted vote with ties to the lowest class.
+
+    Examples
+    --------
+    >>> import pacdiag
+    >>> pacdiag.combine(probs=[[[0.9, 0.1]], [[0.5, 0.5]]], weights=[0.75, 0.25])
+    array([[0.8, 0.2]])
+    """
+    predictions = from_arguments(
+        {
+            "logits": logits,
+            "probs": probs,
+            "log_likelihoods": log_likelihoods,
+            "means": means,
+            "votes": votes,
+        },
+        None,
+        None,
+        classes,
+        member_axis,
+    )
+    rho = read_weights(weights, predictions.names)
+    if predictions.has_class_scores:
+        mixture = mixture_probabilities(predictions, rho)
+        binary = all(member.ndim == 1 for member in predictions.members)
+        return mixture[:, 1].copy() if binary else mixture
+    columns = _plain_columns(predictions)
+    if "means" in columns:
+        return np.asarray(rho @ columns["means"])
+    if "log_likelihoods" in columns:
+        return log_mixture(columns["log_likelihoods"], rho)
+    winners, _ = vote(columns["predicted"], rho)
+    names = predictions.classes.values
+    return winners if names is None else np.array(names)[winners]

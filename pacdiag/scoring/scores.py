@@ -1,0 +1,188 @@
+"""``Scores``: the small table that every measure and bound is a function of."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pacdiag._errors import InputError, Unavailable
+from pacdiag._types import Array, Floats, read_only
+from pacdiag._words import count
+from pacdiag.inputs.predictions import Predictions
+from pacdiag.inputs.weights import read_weights
+from pacdiag.scoring.class_pass import class_pass
+
+_DESCRIPTIONS = {
+    "log_likelihoods": "log-likelihoods",
+    "means": "regression means",
+    "votes": "hard votes",
+    "class_scores": "logits or probabilities",
+}
+_NEEDS = {
+    "log_likelihoods": "likelihoods (logits, probabilities, log-likelihoods, or means with scales)",
+    "predicted": "predicted classes (logits, probabilities or votes)",
+    "confidence": "class scores (logits or probabilities)",
+    "means": "regression means",
+}
+_SHARED = ("kind", "names", "n_classes", "weights", "prior")
+_SPOT_CHECKS = 32
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Scores:
+    """What `score` keeps of the predictions: an immutable table with no class axis.
+
+    A column is None where the input does not provide it.
+
+    Attributes
+    ----------
+    kind : {"class_scores", "log_likelihoods", "means", "votes"}
+        What was scored.
+    names, n_members, n_examples, n_classes
+        ``n_classes`` is None where it is unknown; it is never inferred from the labels.
+    weights, prior : ndarray, [members]
+        The ensemble's weights, and the prior that bounds measure them against.
+    labels : ndarray, [examples]
+        Class indices or regression targets.
+    log_likelihoods, predicted, confidence, entropy, means, scales : ndarray, [members, examples]
+        Each member's log-likelihood of the label, top class, its probability and the entropy in
+        nats; for regression, the predictive means and standard deviations.
+    mixture_predicted, mixture_confidence, mixture_entropy, mixture_brier : ndarray, [examples]
+        The same for the mixture at ``weights``, with its term of the Brier score.
+    notes, warnings : tuple of str
+        What was inferred about the input, and what looks wrong with it.
+    """
+
+    kind: str
+    names: tuple[str, ...]
+    n_examples: int
+    n_classes: int | None
+    weights: Floats
+    prior: Floats
+    labels: Array | None = None
+    log_likelihoods: Floats | None = None
+    predicted: Array | None = None
+    confidence: Floats | None = None
+    entropy: Floats | None = None
+    means: Floats | None = None
+    scales: Floats | None = None
+    mixture_predicted: Array | None = None
+    mixture_confidence: Floats | None = None
+    mixture_entropy: Floats | None = None
+    mixture_brier: Floats | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    _predictions: Predictions | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in list(vars(self).items()):
+            if isinstance(value, np.ndarray):
+                object.__setattr__(self, name, read_only(value))
+
+    @property
+    def n_members(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        sizes = f"{count(self.n_members, 'member')} on {count(self.n_examples, 'example')}"
+        return f"<Scores of {sizes}, from {_DESCRIPTIONS[self.kind]}>"
+
+    def with_weights(self, weights: Any) -> "Scores":
+        """Return the same members' scores at other weights.
+
+        For class scores this reads the predictions again, to form the new mixture. Functions that
+        need only likelihoods or votes take ``weights=`` and cost no pass.
+        """
+        rho = weights_for(self, weights)
+        if np.array_equal(rho, self.weights):
+            return self
+        if self.kind != "class_scores":
+            return dataclasses.replace(self, weights=rho)
+        columns, _ = class_pass(source(self, "The mixture at new weights"), rho)
+        mixture = {name: v for name, v in vars(columns).items() if name.startswith("mixture_")}
+        return dataclasses.replace(self, weights=rho, **mixture)
+
+    @staticmethod
+    def concatenate(tables: Sequence["Scores"]) -> "Scores":
+        """Join the scores of the same members, weights and prior on disjoint examples.
+
+        The result keeps no link to the predictions, so what needs another pass refuses.
+        """
+        tables = [require_scores(table) for table in tables]
+        if not tables:
+            raise InputError("There are no scores to concatenate.")
+        first = tables[0]
+        for index, table in enumerate(tables):
+            for name, value in vars(first).items():
+                other = getattr(table, name)
+                if name in _SHARED:
+                    same = np.array_equal(value, other)
+                else:
+                    same = name == "_predictions" or (value is None) == (other is None)
+                if not same:
+                    raise InputError(
+                        f"Scores 0 and {index} differ in {name}, and cannot be joined."
+                    )
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(table, name) for table in tables], axis=-1)
+            for name, value in vars(first).items()
+            if isinstance(value, np.ndarray) and name not in _SHARED
+        }
+        return dataclasses.replace(
+            first,
+            n_examples=sum(table.n_examples for table in tables),
+            notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
+            warnings=tuple(dict.fromkeys(text for table in tables for text in table.warnings)),
+            _predictions=None,
+            **columns,
+        )
+
+
+def require_scores(scores: object) -> Scores:
+    if not isinstance(scores, Scores):
+        raise InputError(
+            f"Expected the result of pacdiag.score(...); got {type(scores).__name__}. "
+            "Score the predictions first."
+        )
+    return scores
+
+
+def weights_for(scores: Scores, weights: Any) -> Floats:
+    """Validate a ``weights=`` argument, which defaults to the table's own weights."""
+    return scores.weights if weights is None else read_weights(weights, scores.names)
+
+
+def column(scores: Scores, name: str, purpose: str) -> Array:
+    """Return a column, or refuse with the reason why this input has none."""
+    value: Array | None = getattr(scores, name)
+    if value is not None:
+        return value
+    has_likelihoods = scores.confidence is not None or scores.scales is not None
+    if name == "labels" or (name == "log_likelihoods" and has_likelihoods):
+        raise Unavailable(f"{purpose} needs labels: pass labels= (--labels).")
+    held = _DESCRIPTIONS[scores.kind]
+    if scores.kind == "means" and scores.scales is None:
+        held += " without scales"
+    raise Unavailable(f"{purpose} needs {_NEEDS[name]}; the input is {held}.")
+
+
+def source(scores: Scores, purpose: str) -> Predictions:
+    """Return the class scores behind a table, for another pass.
+
+    They are views of the caller's arrays, so some rows are scored again to catch a buffer that
+    has been reused since.
+    """
+    column(scores, "confidence", purpose)
+    if scores._predictions is None:
+        raise Unavailable(f"{purpose} needs the class scores, which this table no longer has.")
+    rows = np.unique(np.linspace(0, scores.n_examples - 1, _SPOT_CHECKS).astype(np.intp))
+    again, _ = class_pass(scores._predictions, scores.weights, rows)
+    for name in ("log_likelihoods", "entropy"):
+        now, then = getattr(again, name), getattr(scores, name)
+        if then is not None and not np.allclose(now, then[:, rows], rtol=1e-9, atol=1e-9):
+            raise InputError(
+                "The predictions have changed since they were scored. Score them again."
+            )
+    return scores._predictions
