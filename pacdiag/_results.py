@@ -60,7 +60,7 @@ def _shown(value: object) -> str:
     if isinstance(value, float):
         return number(value)
     if isinstance(value, np.ndarray):
-        return np.array2string(value, threshold=20, formatter={"float_kind": number})
+        return np.array2string(value, threshold=20, formatter={"all": _shown})
     return printable(value) if isinstance(value, str) else str(value)
 
 

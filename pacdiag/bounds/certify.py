@@ -73,7 +73,7 @@ def certify(
     >>> scores = pacdiag.score(probs=[[0.9] * 10_000, [0.3] * 10_000], labels=flips)
     >>> certificate = pacdiag.certify(scores)
     >>> certificate.bound, round(certificate.empirical, 3), round(certificate.value, 3)
-    ('direct', 0.673, 0.69)
+    ('direct', 0.673, 0.689)
     """
     check_choice("loss", loss, ("log",))
     check_choice("inequality", inequality, INEQUALITIES)

@@ -22,7 +22,7 @@ def is_stacked(array: Array, kind: Kind | None, n: int | None, alone: bool, plac
                 f"{place}: shape {array.shape} may be [examples, classes] or [members, examples]. "
                 "If it is the second, pass member_axis=0 (--member-axis 0)."
             )
-        return array.shape[1] == n and array.shape[0] != n
+        return bool(array.shape[1] == n != array.shape[0])
     if n is not None and array.shape[0] == n and array.shape[1] != n:
         raise InputError(
             f"{place}: shape {array.shape} starts with the {n:,} examples, so the axes look "

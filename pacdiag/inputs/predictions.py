@@ -274,16 +274,11 @@ def _scales(scales: Array, name: str, n: int) -> Array:
 
 def _doubts(names: Sequence[str], kinds: Sequence[Kind], members: Sequence[Array]) -> list[str]:
     """Name the logits that look like probabilities."""
-    suspects = []
-    for name, kind, member in zip(names, kinds, members, strict=True):
-        if kind == "logits":
-            rows = values.sample_rows(member)
-            if rows.ndim == 2:
-                suspect = values.probability_rows(rows).all()
-            else:
-                suspect = len(rows) >= 10 and 0 <= rows.min() < rows.max() <= 1
-            if suspect:
-                suspects.append(name)
+    suspects = [
+        name
+        for name, kind, member in zip(names, kinds, members, strict=True)
+        if kind == "logits" and values.looks_like_probabilities(member)
+    ]
     if not suspects:
         return []
     return [

@@ -77,6 +77,15 @@ def probability_rows(rows: Array) -> Array:
         return np.asarray((rows >= 0).all(axis=1) & (abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE))
 
 
+def looks_like_probabilities(logits: Array) -> bool:
+    if not (logits[:1] >= 0).all():  # settles nearly all real logits at no cost
+        return False
+    rows = sample_rows(logits)
+    if rows.ndim == 2:
+        return bool(probability_rows(rows).all())
+    return len(rows) >= 10 and bool(0 <= rows.min() < rows.max() <= 1)
+
+
 def _refuse(bad: Array, values: Array, what: str, hint: str, examples: Array | None = None) -> None:
     if bad.any():
         place = np.unravel_index(bad.argmax(), bad.shape)

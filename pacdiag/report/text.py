@@ -94,11 +94,12 @@ def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
         yield "2. With one member, the ensemble is its best member"
         return
     regime = report.regime
+    gain: float | None
     if regime and regime.smoothed:
         best, best_loss, gain, interval = regime.best_member, regime.best_loss, regime.gain, None
         ensemble = best_loss - gain
     else:
-        best, gain, interval = main.best_member, main.gain, main.gain_interval  # type: ignore[assignment]
+        best, gain, interval = main.best_member, main.gain, main.gain_interval
         best_loss, ensemble = main.member_losses[best], main.ensemble_loss
 
     if gain is None:
@@ -162,10 +163,8 @@ def _why(report: Report, main: Decomposition) -> Iterator[str]:
     elif main.loss == "squared":
         sentences.append("All of the gap is diversity: the variance of the members' predictions.")
     else:
-        tight = main.tight_diversity or 0.0
-        share = (
-            f", or {tight / main.jensen_gap:.0%}," if 0 < (main.jensen_gap or 0) < math.inf else ""
-        )  # type: ignore[operator]
+        tight, saved = main.tight_diversity or 0.0, main.jensen_gap or 0.0
+        share = f", or {tight / saved:.0%}," if 0 < saved < math.inf else ""
         sentences.append(
             "Diversity, the spread in what members give the true label, explains "
             f"{number(tight)}{share} of the gap (tight form; the plain form is "

@@ -6,8 +6,7 @@ import numpy as np
 
 from pacdiag._types import Array, Floats
 from pacdiag.inputs.predictions import Predictions
-from pacdiag.scoring.tile import TIE, Mixture, Tile
-from pacdiag.scoring.tiling import map_tiles
+from pacdiag.scoring.tile import TIE, Tile, map_class_tiles
 
 
 @dataclass(frozen=True)
@@ -44,32 +43,27 @@ def class_pass(
         mixture_brier=np.empty(n) if labelled else None,
     )
 
-    def work(rows: slice) -> float:
-        tile = Tile(predictions, rows if examples is None else examples[rows])
-        mixture, drift = Mixture(tile), 0.0
-        for m, weight in enumerate(weights):
-            member = tile.distribution(m)
-            out.predicted[m, rows] = member.predicted
-            out.confidence[m, rows] = member.confidence
-            out.entropy[m, rows] = member.entropy
+    def work(tile: Tile, rows: slice) -> float:
+        drift = 0.0
+        for scored in tile.score(weights):
+            out.predicted[scored.members, rows] = scored.predicted
+            out.confidence[scored.members, rows] = scored.confidence
+            out.entropy[scored.members, rows] = scored.entropy
             if out.log_likelihoods is not None:
-                out.log_likelihoods[m, rows] = member.log_likelihood
-            if predictions.kinds[m] == "probs":
-                drift = max(drift, np.abs(member.total - 1).max())
-            mixture.add(member, weight)
+                out.log_likelihoods[scored.members, rows] = scored.log_likelihoods
+            drift = max(drift, scored.drift)
 
-        probs, logs = mixture.probs, tile.buffer("mass")
+        probs, logs = tile.buffer("mixture"), tile.buffer("mass")
         out.mixture_predicted[rows], peak = tile.top(probs, TIE)
         out.mixture_confidence[rows] = np.minimum(peak, 1)
         np.log(np.add(probs, np.finfo(np.float64).tiny, out=logs), out=logs)
         out.mixture_entropy[rows] = np.maximum(-np.einsum("ki,ki->i", probs, logs), 0)
         if out.mixture_brier is not None:
-            probs[tile.labels, tile.columns] -= 1
+            tile.flat(probs)[tile.at_label] -= 1
             out.mixture_brier[rows] = np.einsum("ki,ki->i", probs, probs)
-        return float(drift)
+        return drift
 
-    assert predictions.classes.size is not None
-    return out, max(map_tiles(work, n, predictions.classes.size))
+    return out, max(map_class_tiles(work, predictions, examples))
 
 
 def mixture_probabilities(predictions: Predictions, weights: Floats) -> Floats:
@@ -77,12 +71,10 @@ def mixture_probabilities(predictions: Predictions, weights: Floats) -> Floats:
     assert predictions.classes.size is not None
     out = np.empty((predictions.n_examples, predictions.classes.size))
 
-    def work(rows: slice) -> None:
-        tile = Tile(predictions, rows)
-        mixture = Mixture(tile)
-        for m, weight in enumerate(weights):
-            mixture.add(tile.distribution(m), weight)
-        out[rows] = np.minimum(mixture.probs.T, 1)
+    def work(tile: Tile, rows: slice) -> None:
+        for _ in tile.score(weights):
+            pass
+        out[rows] = np.minimum(tile.buffer("mixture").T, 1)
 
-    map_tiles(work, *out.shape)
+    map_class_tiles(work, predictions)
     return out

@@ -13,8 +13,7 @@ import numpy as np
 from pacdiag._types import Array, Floats
 from pacdiag.inputs.predictions import Predictions
 from pacdiag.scoring.mixing import smooth
-from pacdiag.scoring.tile import Tile, class_sum
-from pacdiag.scoring.tiling import map_tiles
+from pacdiag.scoring.tile import Tile, class_sum, map_class_tiles
 
 LOWEST, HIGHEST = 0.01, 100.0  # the range of T, and so also of b
 _PRECISION = 1e-6
@@ -59,8 +58,7 @@ def _evaluate(
 ) -> list[Point]:
     """Make one pass, with each listed member at its own b. ``out`` gets the log-likelihoods."""
 
-    def work(rows: slice) -> Floats:
-        tile = Tile(predictions, examples[rows])
+    def work(tile: Tile, rows: slice) -> Floats:
         sums = np.empty((len(members), 3))
         for slot, (m, b) in enumerate(zip(members, inverses, strict=True)):
             logs = _log_scores(tile, m)
@@ -68,15 +66,14 @@ def _evaluate(
             total = class_sum(np.exp(terms, out=terms))
             mean = class_sum(np.multiply(terms, logs, out=terms)) / total
             square = class_sum(np.multiply(terms, logs, out=terms)) / total
-            at_label = tile.at_label(logs)
+            at_label = tile.flat(logs).take(tile.at_label).astype(np.float64)
             values = b * at_label - np.log(total)
             sums[slot] = values.sum(), (at_label - mean).sum(), (mean**2 - square).sum()
             if out is not None:
                 out[slot, rows] = values
         return sums
 
-    assert predictions.classes.size is not None
-    sums = np.sum(map_tiles(work, len(examples), predictions.classes.size), axis=0)
+    sums = np.sum(map_class_tiles(work, predictions, examples), axis=0)
     return [Point(b, *map(float, row)) for b, row in zip(inverses, sums, strict=True)]
 
 
@@ -154,7 +151,7 @@ def fit_temperatures(predictions: Predictions, examples: Array) -> Floats:
     """Return each member's temperature of least log loss on the listed examples."""
     members = range(len(predictions.names))
     starts = _evaluate(predictions, examples, members, [1.0] * len(members))
-    return 1 / np.array([point.b for point in _maximise(predictions, examples, starts, False)])
+    return np.array([1 / point.b for point in _maximise(predictions, examples, starts, False)])
 
 
 def tempered(

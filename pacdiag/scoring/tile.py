@@ -1,4 +1,4 @@
-"""The arithmetic on one tile of class scores, a member at a time.
+"""The arithmetic on one tile of class scores.
 
 Arrays here are [classes, rows]. With few classes they are copied so that rows are contiguous,
 because NumPy reduces a short contiguous axis slowly; with many they are transposed views.
@@ -6,55 +6,83 @@ Exponentials and logarithms of single scores keep the input's precision (float32
 Every sum, and the label's log-likelihood, is float64.
 """
 
-from typing import Any, Literal, NamedTuple, NoReturn
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
 from pacdiag._types import Array, Floats
 from pacdiag.inputs.predictions import Predictions
 from pacdiag.inputs.values import ROUNDING, SUM_TOLERANCE, refuse_class_scores
+from pacdiag.scoring.tiling import map_tiles
 
 _FEW_CLASSES = 48
 #: Mixed probabilities or vote shares closer than this are tied, whatever the order of summing.
 TIE = 1e-12
 
+_T = TypeVar("_T")
 
-class Distribution(NamedTuple):
-    """One member on a tile. Its probabilities are ``mass / total``."""
 
-    mass: Floats
-    total: Floats
+class Scored(NamedTuple):
+    """Some members on a tile; each array is [members, rows]."""
+
+    members: slice
     predicted: Array
     confidence: Floats
     entropy: Floats
-    log_likelihood: Floats | None
+    log_likelihoods: Floats  # of class 0, if there are no labels
+    drift: float  # the largest distance from 1 of a sum of probabilities
+
+
+def map_class_tiles(
+    work: Callable[["Tile", slice], _T], predictions: Predictions, examples: Array | None = None
+) -> list[_T]:
+    """Call ``work(tile, rows)`` over all examples, or over positions in a list of them."""
+    assert predictions.classes.size is not None
+    own = threading.local()  # fresh memory for every tile would cost a page fault every 4 kB
+
+    def run(rows: slice) -> _T:
+        return work(
+            Tile(predictions, rows if examples is None else examples[rows], vars(own)), rows
+        )
+
+    n = predictions.n_examples if examples is None else len(examples)
+    return map_tiles(run, n, predictions.classes.size)
 
 
 class Tile:
     """Some rows of the predictions, with work space that all members reuse."""
 
-    def __init__(self, predictions: Predictions, rows: slice | Array) -> None:
+    def __init__(
+        self, predictions: Predictions, rows: slice | Array, memory: dict[str, Array]
+    ) -> None:
         assert predictions.classes.size is not None
         self.predictions, self.rows = predictions, rows
         self.size = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         self.n_classes = predictions.classes.size
-        self.labels = None if predictions.labels is None else predictions.labels[rows]
-        self.columns = np.arange(self.size)
         self._few = self.n_classes <= _FEW_CLASSES
-        self._buffers: dict[tuple[str, Any], Array] = {}
+        self._order: Literal["C", "F"] = "C" if self._few else "F"
+        self._memory = memory
+        self._row_starts = np.arange(self.size) * (1 if self._few else self.n_classes)
+        labels = 0 if predictions.labels is None else predictions.labels[rows]
+        #: Where each row's label is in ``flat(scores)``.
+        self.at_label = self._row_starts + labels * np.intp(self.size if self._few else 1)
 
     def buffer(self, name: str, dtype: Any = np.float64) -> Array:
-        key = (name, np.dtype(dtype))
-        if key not in self._buffers:
-            order: Literal["C", "F"] = "C" if self._few else "F"
-            self._buffers[key] = np.empty((self.n_classes, self.size), dtype, order)
-        return self._buffers[key]
+        key, shape = f"{name} {np.dtype(dtype).char}", (self.n_classes, self.size)
+        if key not in self._memory or self._memory[key].shape != shape:
+            self._memory[key] = np.empty(shape, dtype, self._order)
+        return self._memory[key]
+
+    def flat(self, scores: Array) -> Array:
+        return scores.ravel(self._order)
 
     def read(self, m: int) -> Array:
         """Return member m's scores as floats. They may be the caller's memory: do not write."""
         block = self.predictions.members[m][self.rows]
         if block.ndim == 1:
-            return self._two_columns(m, block.astype(np.float64))
+            block = self._two_columns(m, block.astype(np.float64)).T
         dtype = np.float32 if block.dtype.kind == "f" and block.itemsize <= 4 else np.float64
         if not self._few and block.dtype == dtype and block.flags.c_contiguous:
             return block.T
@@ -73,58 +101,85 @@ class Tile:
         """Return each row's first highest class, and its score (NaN if the row has one)."""
         if not self._few and not tolerance:
             predicted = scores.T.argmax(axis=1)
-            return predicted, scores[predicted, self.columns]
+            return predicted, self.flat(scores).take(self._row_starts + predicted)
         peak = scores.max(axis=0)
-        reached = np.greater_equal(scores, peak - tolerance, out=self.buffer("reached", bool))
+        least = peak - tolerance if tolerance else peak
+        reached = np.greater_equal(scores, least, out=self.buffer("reached", bool))
         if not self._few:
             return reached.T.argmax(axis=1), peak
-        countdown = np.arange(self.n_classes, 0, -1, dtype=np.uint8)[:, None]
         ranks = reached.view(np.uint8)
-        ranks *= countdown
+        ranks *= np.arange(self.n_classes, 0, -1, dtype=np.uint8)[:, None]
         return self.n_classes - ranks.max(axis=0), peak
 
-    def at_label(self, scores: Array) -> Floats:
-        if scores.flags.c_contiguous:
-            index = self.labels * np.intp(self.size) + self.columns  # type: ignore[operator]
-            return scores.ravel().take(index).astype(np.float64)
-        return scores[self.labels, self.columns].astype(np.float64)
+    def score(self, weights: Floats) -> Iterator[Scored]:
+        """Score and check every member, leaving their mixture in ``buffer("mixture")``.
 
-    def distribution(self, m: int) -> Distribution:
-        """Score member m. The result's ``mass`` is overwritten by the next call."""
-        scores = self.read(m)
-        predicted, peak = self.top(scores)
-        mass, work = self.buffer("mass"), self.buffer("work", scores.dtype)
-        label_term = None
+        Each NumPy call hands the interpreter lock to another thread, which costs more than a short
+        call itself. So what is done once a row is done for a group of members together.
+        """
+        mixture, mass = self.buffer("mixture"), self.buffer("mass")
+        mixture.fill(0)
+        for start in range(0, len(weights), self.n_classes):
+            group = range(start, min(start + self.n_classes, len(weights)))
+            predicted = np.empty((len(group), self.size), np.int32)
+            sums = np.empty((4, len(group), self.size))
+            for slot, m in enumerate(group):
+                scores = self.read(m)
+                predicted[slot], peak = self.top(scores)
+                sums[0, slot], sums[1, slot] = peak, self.flat(scores).take(self.at_label)
+                class_sum(self._mass_log_mass(m, scores, peak), out=sums[2, slot])
+                total = class_sum(mass, out=sums[3, slot])
+                if weights[m] > 0:
+                    mixture += np.multiply(mass, weights[m] / total, out=mass)
+            yield self._finish(group, predicted, *sums)
+
+    def _mass_log_mass(self, m: int, scores: Array, peak: Array) -> Array:
+        """Put unnormalised probabilities x in ``buffer("mass")``, and return x ln x."""
+        logs = self.buffer("logs", scores.dtype)
         if self.predictions.kinds[m] == "logits":
-            if not np.isfinite(peak).all():
-                self._refuse(m)
-            exps = self.buffer("exps", scores.dtype)
-            np.subtract(scores, peak, out=work)
-            np.copyto(mass, np.exp(work, out=exps))
-            total = class_sum(mass)
-            work *= exps
-            top_mass: Any = 1.0
-            if self.labels is not None:
-                label_term = self.at_label(scores) - peak
+            np.subtract(scores, peak, out=logs)
+            scores = np.exp(logs, out=self.buffer("exps", scores.dtype))
         else:
-            np.copyto(mass, scores)
-            total = class_sum(mass)
-            if not (scores.min() >= 0 and np.abs(total - 1).max() <= SUM_TOLERANCE):
-                self._refuse(m)
-            np.add(scores, np.finfo(scores.dtype).tiny, out=work)
-            np.log(work, out=work)
-            work *= scores
-            top_mass = peak
-            if self.labels is not None:
-                label_term = np.log(self.at_label(scores))
+            np.log(np.add(scores, np.finfo(scores.dtype).tiny, out=logs), out=logs)
+        np.copyto(self.buffer("mass"), scores)
+        logs *= scores
+        return logs
 
-        mass_log_mass = class_sum(work)
-        if np.isnan(mass_log_mass).any():  # 0 * -inf, from a class that is ruled out
-            mass_log_mass = class_sum(np.nan_to_num(work, copy=False))
+    def _finish(
+        self,
+        group: range,
+        predicted: Array,
+        peak: Floats,
+        label: Floats,
+        mass_log_mass: Floats,
+        total: Floats,
+    ) -> Scored:
+        members = slice(group.start, group.stop)
+        probs = np.array(self.predictions.kinds[members])[:, None] == "probs"
+        np.subtract(label, peak, out=label, where=~probs)
+        drift = np.zeros(len(group))
+        if probs.any():
+            np.log(label, out=label, where=probs)
+            drift = np.abs(total - 1).max(axis=1) * probs[:, 0]
+
+        # A NaN, an infinite logit and a negative probability all end as NaN in these.
+        suspect = np.isnan(mass_log_mass.max(axis=1) + label.max(axis=1).clip(0))
+        for slot in np.flatnonzero(suspect | (drift > SUM_TOLERANCE)):
+            m = group[slot]
+            if probs[slot, 0] or np.isnan(total[slot]).any():
+                self._refuse(m)
+            scores = self.read(m)  # valid after all: 0 * -inf, from a class that is ruled out
+            terms = self._mass_log_mass(m, scores, scores.max(axis=0))
+            class_sum(np.nan_to_num(terms, copy=False), out=mass_log_mass[slot])
+
         log_total = np.log(total)
-        entropy = np.maximum(log_total - mass_log_mass / total, 0)
-        log_likelihood = None if label_term is None else np.minimum(label_term - log_total, 0)
-        return Distribution(mass, total, predicted, top_mass / total, entropy, log_likelihood)
+        np.copyto(peak, 1, where=~probs)
+        peak /= total
+        label -= log_total
+        mass_log_mass /= total
+        log_total -= mass_log_mass
+        entropy, label = np.maximum(log_total, 0, out=log_total), np.minimum(label, 0, out=label)
+        return Scored(members, predicted, peak, entropy, label, float(drift.max()))
 
     def _refuse(self, m: int) -> NoReturn:
         given = self.predictions
@@ -132,18 +187,5 @@ class Tile:
         refuse_class_scores(given.members[m][self.rows], given.kinds[m], given.names[m], examples)
 
 
-class Mixture:
-    """The weighted sum of members' probabilities on a tile."""
-
-    def __init__(self, tile: Tile) -> None:
-        self.probs = tile.buffer("mixture")
-        self.probs.fill(0)
-
-    def add(self, member: Distribution, weight: float) -> None:
-        """Add a member, using up its ``mass``."""
-        if weight > 0:
-            self.probs += np.multiply(member.mass, weight / member.total, out=member.mass)
-
-
-def class_sum(values: Array) -> Floats:
-    return np.asarray(np.einsum("ki->i", values, dtype=np.float64))
+def class_sum(values: Array, out: Floats | None = None) -> Floats:
+    return np.asarray(np.einsum("ki->i", values, dtype=np.float64, out=out))

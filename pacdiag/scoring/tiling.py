@@ -1,5 +1,6 @@
 """Cache-sized tiles of examples, spread over threads."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,7 +35,7 @@ def map_tiles(work: Callable[[slice], _T], n_rows: int, row_size: int) -> list[_
     The tiles do not depend on the number of threads, and the first failing tile's error is the
     one raised. Floating-point warnings are off inside, since ln 0 = -inf is an ordinary value.
     """
-    step = max(1, TILE_SIZE // row_size)
+    step = math.ceil(n_rows / math.ceil(n_rows / max(1, TILE_SIZE // row_size)))  # equal tiles
     tiles = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
     def run(rows: slice) -> _T:
