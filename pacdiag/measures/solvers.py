@@ -17,6 +17,7 @@ TOLERANCE = 1e-8
 MOST_STEPS = 200
 _NEGLIGIBLE_WEIGHT = 1e-9
 _FIRST_MEMBERS = 64
+_ROUNDING = 1e-14
 
 
 def warn_unless_converged(gap: float) -> None:
@@ -123,10 +124,13 @@ def least_squares(errors: Floats) -> tuple[Floats, float]:
     shrink = norms.min() / norms  # columns of like size, however bad some members are
     x = shrink * _nnls(np.vstack([factor, shrink]), np.append(np.zeros(len(factor)), 1))
     weights = x / x.sum()
-    residual = factor @ (weights / shrink)
+    parts = weights / shrink
+    residual = factor @ parts
     loss = residual @ residual
+    # A diverged member would magnify the rounding error of these products into a false gap.
+    products = residual @ factor + _ROUNDING * parts.sum()
     # Every mixture's residual has at least this length along the direction of ours.
-    reach = max(0.0, ((residual @ factor) / shrink).min()) ** 2 / loss if loss else 0.0
+    reach = max(0.0, (products / shrink).min()) ** 2 / loss if loss else 0.0
     return weights, max(float(loss - reach), 0.0)
 
 
