@@ -79,11 +79,12 @@ def certify(
     check_choice("inequality", inequality, INEQUALITIES)
     rho = weights_for(require_scores(scores), weights)
     if bound is None:
-        bound = "direct" if _is_fixed(scores, rho, weights_fixed) else "second_order"
+        bound = "direct" if are_fixed(scores, rho, weights_fixed) else "second_order"
     return certificates(scores, bound, [inequality], delta, rho, weights_fixed, smoothing)[0]
 
 
-def _is_fixed(scores: Scores, weights: Floats, weights_fixed: bool) -> bool:
+def are_fixed(scores: Scores, weights: Floats, weights_fixed: bool) -> bool:
+    """Say whether the weights count as chosen without these examples."""
     if not isinstance(weights_fixed, bool | np.bool_):
         raise InputError(f"weights_fixed must be True or False; got {weights_fixed!r}.")
     return bool(weights_fixed) or np.allclose(weights, scores.prior, rtol=1e-12, atol=0)
@@ -110,7 +111,7 @@ def certificates(
             f"{purpose} needs the number of classes: pass classes= (--classes). Densities have "
             "no certificate, since their loss is unbounded."
         )
-    if not _is_fixed(scores, weights, weights_fixed) and bound == "direct":
+    if not are_fixed(scores, weights, weights_fixed) and bound == "direct":
         raise Unavailable(
             "The direct certificate needs weights fixed in advance, and weights other than the "
             "prior count as tuned. If they were chosen without these examples, pass "

@@ -58,6 +58,30 @@ def _is_torch(value: Any) -> bool:
     return hasattr(value, "detach") and hasattr(value, "cpu")
 
 
+def check_pandas_order(members: Any, labels: Any) -> None:
+    """Refuse pandas objects that name the same rows or columns in different orders."""
+    if isinstance(members, Mapping):
+        parts = {f"member {str(name)!r}": part for name, part in members.items()}
+    elif isinstance(members, list | tuple):
+        parts = {f"member {m}": part for m, part in enumerate(members)}
+    else:
+        parts = {"the predictions": members}
+    parts["the labels"] = labels
+    for axis, option in ("index", "sort_index()"), ("columns", "sort_index(axis=1)"):
+        named = [
+            (what, getattr(part, axis))
+            for what, part in parts.items()
+            if hasattr(part, "iloc") and hasattr(part, axis)
+        ]
+        for what, own in named[1:]:
+            if not own.equals(named[0][1]) and set(own) == set(named[0][1]):
+                raise InputError(
+                    f"The {axis} of {what} and of {named[0][0]} have the same entries in different "
+                    f"orders. Put them in one order, as with .{option}, or pass .to_numpy() if "
+                    "the positions are right."
+                )
+
+
 def split_members(
     value: Any, keyword: str, member_axis: int = 0, *, text: bool = False
 ) -> tuple[list[str] | None, list[Array]]:
@@ -83,4 +107,7 @@ def split_members(
         )
     if not -block.ndim <= member_axis < block.ndim:
         raise InputError(f"member_axis is {member_axis}, but {keyword} has shape {block.shape}.")
-    return None, list(np.moveaxis(block, member_axis, 0))
+    heads = list(value.axes[member_axis]) if hasattr(value, "iloc") else [None]
+    return heads if all(isinstance(head, str) for head in heads) else None, list(
+        np.moveaxis(block, member_axis, 0)
+    )

@@ -89,6 +89,7 @@ class ArrayFile(Mapping[str, Array]):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.read: set[str] = set()  # the keys asked for so far
         with _reading(path), path.open("rb") as stream:
             magic = stream.read(6)
             if magic == np.lib.format.MAGIC_PREFIX:
@@ -117,6 +118,7 @@ class ArrayFile(Mapping[str, Array]):
         return key in self._entries
 
     def __getitem__(self, key: str) -> Array:
+        self.read.add(key)
         with self._open(key) as (stream, size):
             shape, dtype = _header(stream)
             if dtype.hasobject:
@@ -138,6 +140,10 @@ class ArrayFile(Mapping[str, Array]):
     def shape(self, key: str) -> tuple[int, ...]:
         with self._open(key) as (stream, _):
             return _header(stream)[0]
+
+    def is_pickled(self, key: str) -> bool:
+        with self._open(key) as (stream, _):
+            return _header(stream)[1].hasobject
 
     def place(self, key: str) -> str:
         """Name an array in a message."""

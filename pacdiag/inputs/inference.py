@@ -31,6 +31,18 @@ def is_stacked(array: Array, kind: Kind | None, n: int | None, alone: bool, plac
     return True
 
 
+def check_not_binary_stack(array: Array, labels: Array | None, place: str) -> None:
+    """Refuse one model's many classes, if they may as well be many models' two."""
+    if labels is None or labels.dtype.kind == "U" or array.ndim != 2 or array.shape[1] <= 2:
+        return
+    if np.isin(labels, (0, 1)).all() and not probability_rows(sample_rows(array)).all():
+        raise InputError(
+            f"{place}: shape {array.shape}, and the labels are only 0 and 1. If each column is a "
+            "member, pass member_axis=1 (--member-axis 1); if each is a class, pass "
+            f"classes={array.shape[1]} (--classes {array.shape[1]})."
+        )
+
+
 def infer_kind(member: Array, labels: Array | None, place: str) -> tuple[Kind, str]:
     """Return the kind of one member's numbers, and the evidence for it."""
     if member.dtype.kind == "U":

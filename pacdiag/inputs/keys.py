@@ -18,17 +18,21 @@ PREDICTIONS: dict[Kind | None, tuple[str, ...]] = {
     "votes": ("votes",),
 }
 LABELS = ("labels", "label", "label_ids", "y", "true", "targets", "target", "ground_truth", "gt")
-SCALES = ("scales", "scale", "std", "stds", "sd", "sigma", "sigmas")
+SCALES = ("scales", "scale", "std", "stds", "stddev", "sd", "sigma", "sigmas")
+IDS = ("id", "ids", "index", "indices", "idx")
 NAMES = ("member_names", "members", "model_names", "names")
 CLASSES = ("classes", "class_names")
 _SPLIT = r"train|training|val|valid|validation|dev|test|eval"
-_NOT_MEMBERS = ("id", "ids", "index", "indices", "idx", "x", "fold", "folds", "var", "variance")
+_NOT_MEMBERS = (
+    *LABELS, *SCALES, *IDS, *NAMES, *CLASSES, "x", "features", "fold", "folds", "var", "vars",
+    "variance", "variances", "weight", "weights", "sample_weight", "loss", "losses", "nll",
+)  # fmt: skip
 
 
 def split_of(key: str) -> str | None:
     """``"test_logits"`` is of the split ``"test"``."""
     words = re.split(r"[^a-z]+", key.lower())
-    return next((word for word in words if re.fullmatch(_SPLIT, word)), None)
+    return next((word for word in reversed(words) if re.fullmatch(_SPLIT, word)), None)
 
 
 def plain(key: str) -> str:
@@ -39,6 +43,19 @@ def plain(key: str) -> str:
             return "votes"
         words = words[1:]
     return "_".join(words)
+
+
+def is_member(key: str) -> bool:
+    """Say whether an array or file of this name may hold predictions."""
+    return plain(key) not in _NOT_MEMBERS
+
+
+def names_labels(stem: str) -> bool:
+    """Recognise ``y_test`` and ``seed0_targets``, but not ``model_y`` or ``seed0_pred_labels``."""
+    words = plain(stem).split("_")
+    return plain(stem) in LABELS or (
+        words[-1] in ("labels", "targets") and not any(word.startswith("pred") for word in words)
+    )
 
 
 def kind_of(key: str) -> Kind | None:
@@ -73,17 +90,16 @@ def prediction_keys(
     if keys:
         return [require(file, key) for key in keys]
     option = "Choose the predictions with key= (--key), once for each array."
-    for usual in [PREDICTIONS[kind], PREDICTIONS[None]] if kind else []:
+    preferred = [PREDICTIONS[kind], PREDICTIONS[None]] if kind else []
+    for usual in (*preferred, *PREDICTIONS.values()):
         if key := find(file, usual, option, None):
-            return [key]
-    for usual in PREDICTIONS.values():
-        if key := find(file, usual, option, None):
+            numbered = [k for k in file if re.fullmatch(re.escape(key) + r"[_-]?[0-9]+", k)]
+            if numbered:
+                raise InputError(f"{file.path}: it holds {some([key, *numbered])}. {option}")
             return [key]
 
     # What is left may be numpy.savez(file, resnet=a, vit=b, labels=y).
-    others = (*LABELS, *SCALES, *NAMES, *CLASSES, *_NOT_MEMBERS)
-    rest = [key for key in file if key != labels_key and plain(key) not in others]
-    rest = [key for key in rest if file.shape(key)]
+    rest = [key for key in file if key != labels_key and is_member(key) and file.shape(key)]
     if len({(file.shape(key), split_of(key)) for key in rest}) == 1:
         return rest
     raise InputError(f"{file.path}: cannot tell which of {some(list(file), 20)} to use. {option}")

@@ -14,7 +14,7 @@ from pacdiag._words import count, some
 from pacdiag.inputs import keys
 from pacdiag.inputs.arrays import as_array, split_members
 from pacdiag.inputs.files import ArrayFile, find_files, short_names
-from pacdiag.inputs.inference import infer_kind, is_stacked
+from pacdiag.inputs.inference import check_not_binary_stack, infer_kind, is_stacked
 from pacdiag.inputs.labels import read_labels
 from pacdiag.inputs.predictions import Predictions, assemble, split_scales
 
@@ -32,6 +32,10 @@ class _Source:
     def beside(self, usual: Sequence[str], option: str = "Keep only one.") -> str | None:
         """Return the key of an array that goes with this one."""
         return keys.find(self.file, usual, option, keys.split_of(self.key))
+
+    @property
+    def split(self) -> str | None:
+        return keys.split_of(self.key) or keys.split_of(self.file.path.stem)
 
 
 @dataclass(frozen=True)
@@ -102,15 +106,24 @@ def load(
             sources += [_Source(file, each, prefix + each) for each in found]
             notes.append(f"Took the arrays {some(found)} of {path.name} as members.")
 
+    doubts = list(_split_doubts(sources))
     copies = list(_label_copies(sources, labels, label_paths, labels_key, notes))
-    agreed = _agreed(copies, "labels", "Are the rows in a different order for each member?")
+    misaligned = "Are the rows in a different order for each member?"
+    agreed = _agreed(copies, "labels", misaligned)
+    _agreed([c for c in _copies(sources, keys.IDS) if c[1].size > 1], "ids", misaligned)
     if len(copies) > 1:
         notes.append(f"The {len(copies)} copies of the labels agree.")
     if classes is None:
-        classes = _agreed(list(_class_copies(sources)), "class names", "Reorder the columns.")
+        classes = _agreed(
+            list(_copies(sources, keys.CLASSES[::-1])), "class names", "Reorder the columns."
+        )
 
     alone = len(sources) == 1
     members = [m for s in sources for m in _members(s, given_kind, agreed, member_axis, alone)]
+    if len(members) == 1 and classes is None and member_axis is None:
+        check_not_binary_stack(members[0].values, agreed, sources[0].file.place(sources[0].key))
+    if unread := [k for s in sources for k in s.file if k not in s.file.read]:
+        notes.append(f"Did not use the arrays {some(list(dict.fromkeys(unread)))}.")
     without = [m.name for m in members if m.scales is None]
     if 0 < len(without) < len(members):
         raise InputError(f"Some members have scales, but not {some(without)}. Give all or none.")
@@ -122,11 +135,12 @@ def load(
         [m.scales for m in members if m.scales is not None] or None,
         classes,
         [*_kind_notes(members), *notes],
+        doubts,
     )
 
 
 def _is_label_file(path: Path) -> bool:
-    return keys.plain(path.stem) in keys.LABELS and path.suffix.lower() == ".npy"
+    return keys.names_labels(path.stem) and path.suffix.lower() == ".npy"
 
 
 def _sort_out(paths: list[Path], labels: Any) -> tuple[list[Path], list[Path]]:
@@ -143,7 +157,27 @@ def _sort_out(paths: list[Path], labels: Any) -> tuple[list[Path], list[Path]]:
     ]
     if not members:
         raise InputError("There is no file of predictions to read: the input is empty.")
+    for path in members if len(members) > 1 else ():
+        if path.suffix.lower() == ".npy" and not keys.is_member(path.stem):
+            raise InputError(
+                f"{path}: its name says that it holds no predictions. Leave it out, or rename it. "
+                "Regression scales go with their means: numpy.savez(file, means=..., scales=...)."
+            )
     return members, label_paths
+
+
+def _split_doubts(sources: Sequence[_Source]) -> Iterator[str]:
+    splits = {source.split for source in sources if source.split}
+    if len(splits) > 1:
+        raise InputError(
+            f"The names say that these predictions are for different examples "
+            f"({some(sorted(splits))}). Give those of one held-out set."
+        )
+    if splits & {"train", "training"}:
+        yield (
+            "The names say that these are training examples. If the members were trained on them, "
+            "neither the verdict nor the guarantees hold."
+        )
 
 
 def _label_copies(
@@ -183,16 +217,23 @@ def _label_copies(
 
 def _label_files_beside(sources: Sequence[_Source]) -> list[Path]:
     """Find ``labels.npy`` and its like in the members' folders, if not of another split."""
-    splits = {keys.split_of(s.file.path.stem) or keys.split_of(s.key) for s in sources}
+    splits = {source.split for source in sources}
     folders = dict.fromkeys(source.file.path.parent for source in sources)
-    found = [path for f in folders for path in sorted(f.glob("*.npy")) if _is_label_file(path)]
+    found = [path for folder in folders for path in sorted(folder.glob("*.npy"))]
+    found = [path for path in found if keys.plain(path.stem) in keys.LABELS]
     own = [path for path in found if keys.split_of(path.stem) in splits]
-    return own or [path for path in found if keys.split_of(path.stem) in (None, "test")]
+    fallback = "test" if splits == {None} else None
+    return own or [path for path in found if keys.split_of(path.stem) == fallback]
 
 
-def _class_copies(sources: Sequence[_Source]) -> Iterator[tuple[str, Array]]:
+def _holds(file: ArrayFile, key: str) -> bool:
+    """Say whether an optional array is there and can be read; pandas pickles its text."""
+    return key in file and not file.is_pickled(key)
+
+
+def _copies(sources: Sequence[_Source], usual: Sequence[str]) -> Iterator[tuple[str, Array]]:
     for source in sources:
-        if found := next((key for key in reversed(keys.CLASSES) if key in source.file), None):
+        if found := next((key for key in usual if _holds(source.file, key)), None):
             place = source.file.place(found)
             yield place, as_array(source.file[found], place)
 
@@ -230,7 +271,7 @@ def _members(
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{place}: holds no predictions; it is empty, with shape {array.shape}.")
     scales_key = source.beside(keys.SCALES)
-    kind = kind or keys.kind_of(source.key)
+    kind = kind or keys.kind_of(source.key or source.file.path.stem)
     n = None if labels is None else len(labels)
 
     names, arrays = [source.name], [array]
@@ -241,6 +282,10 @@ def _members(
     for m, (name, values) in enumerate(zip(names, arrays, strict=True)):
         where = f"{place}, member {name!r}" if stacked else place
         own, evidence = (kind, None) if kind else infer_kind(values, labels, where)
+        if own == "means" and labels is not None and np.array_equal(values, labels):
+            raise InputError(
+                f"{where}: it equals the labels, so it is no prediction. Leave it out."
+            )
         if m == 0:
             scales: Sequence[Array] = ()
             if scales_key and own == "means":
@@ -254,7 +299,7 @@ def _members(
 def _stack_names(source: _Source, size: int, alone: bool) -> list[str]:
     names = [str(m) for m in range(size)]
     for key in keys.NAMES:
-        if key in source.file and source.file.shape(key) == (size,):
+        if _holds(source.file, key) and source.file.shape(key) == (size,):
             stored = as_array(source.file[key], source.file.place(key))
             names = [str(name) for name in stored.tolist()]
             break

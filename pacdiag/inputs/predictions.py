@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pacdiag._errors import InputError, warn
 from pacdiag._types import CLASS_SCORES, Array, Kind, read_only
 from pacdiag._words import count, some
 from pacdiag.inputs import values
-from pacdiag.inputs.arrays import as_numbers, split_members
+from pacdiag.inputs.arrays import as_numbers, check_pandas_order, split_members
 from pacdiag.inputs.labels import Classes, class_indices, read_classes, read_labels
 
 
@@ -54,6 +55,12 @@ class Predictions:
     def has_class_scores(self) -> bool:
         return self.kinds[0] in CLASS_SCORES
 
+    @cached_property
+    def _least_positive(self) -> tuple[float, ...]:
+        """How finely each member resolves small probabilities, judged from a sample of rows."""
+        samples = map(values.sample_rows, self.members)
+        return tuple(float(rows.min(where=rows > 0, initial=1)) for rows in samples)
+
     def __repr__(self) -> str:
         kinds = " and ".join(sorted(set(self.kinds)))
         return (
@@ -78,6 +85,7 @@ def from_arguments(
             )
         return _completed(value, labels, classes)
 
+    check_pandas_order(value, labels)
     names, members = split_members(value, kind, member_axis, text=kind == "votes")
     names = names or [str(m) for m in range(len(members))]
     if scales is not None:
@@ -100,7 +108,16 @@ def _completed(loaded: Predictions, labels: Any, classes: Any) -> Predictions:
     members = loaded.members
     if loaded.kinds[0] == "votes" and loaded.classes.values:
         members = tuple(np.array(loaded.classes.values)[member] for member in members)
-    return assemble(loaded.names, loaded.kinds, members, labels, loaded.scales, known, loaded.notes)
+    return assemble(
+        loaded.names,
+        loaded.kinds,
+        members,
+        labels,
+        loaded.scales,
+        known,
+        loaded.notes,
+        loaded.warnings,
+    )
 
 
 def split_scales(
@@ -136,6 +153,7 @@ def assemble(
     scales: Sequence[Array] | None,
     classes: Any,
     notes: Sequence[str] = (),
+    doubts: Sequence[str] = (),
 ) -> Predictions:
     """Validate one array a member. Every `Predictions` is made here."""
     if not members:
@@ -177,7 +195,7 @@ def assemble(
     elif labels is not None:
         labels = class_indices(labels, known, "Labels")
 
-    warnings = _doubts(names, kinds, members)
+    warnings = dict.fromkeys([*doubts, *_doubts(names, kinds, members)])
     for message in warnings:
         warn(message)
     return Predictions(

@@ -13,7 +13,7 @@ from pacdiag._types import Array, Kind
 
 #: How far from 1 a sum of probabilities may be. It admits bfloat16 and rounded text.
 SUM_TOLERANCE = 0.01 + 1e-7
-#: How far above 1 a probability may be after float32 arithmetic.
+#: The relative error that float32 arithmetic may leave.
 ROUNDING = 1e-6
 #: Regression statistics take fourth powers, which must not overflow.
 _LARGEST_TARGET = 1e70

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pacdiag._errors import Unavailable
 from pacdiag._results import Interval, Result
+from pacdiag.inputs.values import ROUNDING
 from pacdiag.measures.estimates import estimates
 from pacdiag.scoring.scores import Scores, require_scores, weights_for
 
@@ -65,7 +68,8 @@ def uncertainty(
     if scores.entropy is not None:
         measure, total = "entropy", scores.with_weights(rho).mixture_entropy
         assert total is not None
-        aleatoric = (rho @ scores.entropy).clip(max=total)  # above it only by rounding error
+        aleatoric = rho @ scores.entropy
+        aleatoric = np.where(aleatoric < total * (1 - ROUNDING), aleatoric, total)
         epistemic = total - aleatoric
     elif scores.means is not None and scores.scales is not None:
         measure, aleatoric = "variance", rho @ scores.scales**2

@@ -10,7 +10,7 @@ from pacdiag._errors import InputError, Unavailable, check_fraction, check_posit
 from pacdiag._version import __version__
 from pacdiag._words import count, some
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.bounds.certify import INEQUALITIES, certificates
+from pacdiag.bounds.certify import INEQUALITIES, are_fixed, certificates
 from pacdiag.measures import agreement, solvers
 from pacdiag.measures.calibration import calibration
 from pacdiag.measures.decomposition import decompose
@@ -152,6 +152,7 @@ def diagnose(
         n_classes=scores.n_classes,
         weights=scores.weights,
         prior=scores.prior,
+        weights_fixed=are_fixed(scores, scores.weights, weights_fixed),
         regime=regime,
         calibrated_regime=calibrated,
         decomposition=Decompositions(**parts),

@@ -48,6 +48,9 @@ class Report(Result):
     ----------
     kind, names, n_examples, n_classes, weights, prior
         The input, as in `Scores`.
+    weights_fixed : bool
+        False if the weights count as tuned on these examples. The ensemble's losses are then
+        optimistic, and their intervals do not allow for that.
     regime, calibrated_regime : Regime
     decomposition
         With ``log_loss``, ``zero_one_loss`` and ``squared_loss``, each a `Decomposition`.
@@ -73,6 +76,7 @@ class Report(Result):
     n_classes: int | None
     weights: Floats
     prior: Floats
+    weights_fixed: bool
     regime: Regime | None
     calibrated_regime: Regime | None
     decomposition: Decompositions

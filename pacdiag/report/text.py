@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 _MOST_ROWS = 20
 _LOSSES = {"log": "log loss", "squared": "squared error", "zero_one": "error rate"}
 _BOUNDS = {
-    "direct": ("direct", "weights fixed in advance"),
-    "second_order": ("second order", "any weights, even tuned here"),
-    "first_order": ("first order", "any weights; ignores diversity"),
+    "direct": ("direct", "fixed in advance"),
+    "second_order": ("second order", "fixed, or tuned here"),
+    "first_order": ("first order", "fixed, or tuned here"),
 }
 
 
@@ -101,6 +101,8 @@ def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
     else:
         best, gain, interval = main.best_member, main.gain, main.gain_interval
         best_loss, ensemble = main.member_losses[best], main.ensemble_loss
+    if not report.weights_fixed:
+        interval = None
 
     if gain is None:
         outcome = "cannot be compared with its best member"
@@ -121,21 +123,30 @@ def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
         ],
         "<><",
     )
+    if not report.weights_fixed:
+        yield from paragraph(
+            "These weights count as tuned on these examples, so the ensemble's figures are "
+            "optimistic, here and below."
+        )
     if regime is None:
         return
     if regime.optimal_weights.max() == 1 or regime.optimal_gain <= 1e-12 * abs(best_loss):
         yield from paragraph(f"No weights do better here than {_name(report, best)} alone.")
         return
     shown = ", ".join(f"{weight:.3f}" for weight in regime.optimal_weights)
-    expected = regime.cross_validated_gain
-    yield from paragraph(
+    sentences = [
         f"The optimal weights ({shown if len(report.names) <= 6 else 'see section 5'}) gain",
         f"{number(regime.optimal_gain)} on these examples, to which they were fitted.",
-        ""
-        if expected is None
-        else f"On new data, expect a gain of {number(expected)} over the member that looks best "
-        "(cross-validated).",
-    )
+    ]
+    if (expected := regime.cross_validated_gain) is not None:
+        sentences += [
+            f"On new data, expect a gain of {number(expected)}",
+            str(regime.cross_validated_gain_interval or ""),
+            "over the member that looks best (cross-validated).",
+        ]
+        if expected > 1.05 * regime.optimal_gain:
+            sentences.append("That is more because which member looks best varies with the sample.")
+    yield from paragraph(*sentences)
 
 
 def _why(report: Report, main: Decomposition) -> Iterator[str]:
@@ -200,14 +211,15 @@ def _guarantees(report: Report) -> Iterator[str]:
         "examples, drawn like the new data, that played no part in training or choosing the "
         "members.",
     )
-    rows = [["bound", "on sample", "Bernstein", "kl", "holds for"]]
+    rows = [["bound", "on sample", "Bernstein", "kl", "valid if the weights were"]]
     for bound, (label, scope) in _BOUNDS.items():
         if own := [c for c in report.certificates if c.bound == bound]:
             values = ["vacuous" if c.vacuous else rounded_up(c.value) for c in own]
             rows.append([label, number(own[0].empirical), *values, scope])
     yield from table(rows, "<>>><")
     yield from paragraph(
-        "Each holds on its own: quote the first, or one chosen beforehand, not the least.",
+        "Each holds on its own, for the given weights: quote the first, or one chosen beforehand, "
+        "not the least.",
         report.unavailable.get("certificates.direct", ""),
     )
 

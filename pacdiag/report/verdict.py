@@ -71,6 +71,11 @@ def after_calibration(regime: Regime, calibrated: Regime) -> str:
     if calibrated.verdict == "inconclusive":
         return f"It may not survive calibration: {when}, the test is inconclusive{left}."
     if calibrated.verdict == "bma" and regime.verdict == "combination":
+        if share is not None and share > 0.5:  # overconfidence was not what the gain came from
+            return (
+                f"The gain is too small to confirm after calibration: {when}, it is within the "
+                f"tolerance (bma){left}."
+            )
         return (
             f"It does not survive calibration: {when}, one member is about as good as any "
             f"mixture (bma){left}."

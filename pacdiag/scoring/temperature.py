@@ -12,7 +12,7 @@ import numpy as np
 
 from pacdiag._types import Array, Floats
 from pacdiag.inputs.predictions import Predictions
-from pacdiag.scoring.mixing import smooth
+from pacdiag.scoring.mixing import SMOOTHING, smooth
 from pacdiag.scoring.tile import Tile, class_sum, map_class_tiles
 
 LOWEST, HIGHEST = 0.01, 100.0  # the range of T, and so also of b
@@ -32,13 +32,19 @@ class Point(NamedTuple):
 def _log_scores(tile: Tile, m: int) -> Array:
     """Return log-probabilities, shifted to a maximum of 0.
 
-    No temperature can lift a hard zero, so rows that hold one are smoothed. Deciding this row by
-    row, without the label, keeps each member a fixed function of its input.
+    No temperature can lift a hard zero. Where a member's other probabilities go far below what
+    smoothing would add, its zeros are underflow, and become half its least positive value:
+    smoothing would erase the tail that a temperature needs, and mixing would then seem to help.
+    Elsewhere, as for a forest, rows that hold a zero are smoothed. Neither looks at the labels.
     """
     scores = tile.read(m)
     logs = tile.buffer("logs", scores.dtype)
     if tile.predictions.kinds[m] == "probs":
         scores = np.log(scores, out=logs)
+        if logs.min() == -math.inf:
+            least = tile.predictions._least_positive[m]
+            if least < SMOOTHING / tile.n_classes / 10:
+                logs[np.isneginf(logs)] = math.log(least) - math.log(2)
     np.subtract(scores, scores.max(axis=0), out=logs)
     # Masks such as -1e30 stand for -inf, and their squares would overflow.
     if logs.min() < -1e15:
