@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+import pacdiag
+
+
+def noisy_logits(members=3, examples=60, classes=4, seed=0):
+    """Return logits that lean towards the labels, and the labels."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(classes, size=examples)
+    noise = rng.normal(size=(members, examples, classes))
+    return 2 * np.eye(classes)[labels] + 1.5 * noise, labels
+
+
+def refused(pattern):
+    return pytest.raises(pacdiag.InputError, match=pattern)
+
+
+def words(text):
+    """Undo line wrapping."""
+    return " ".join(str(text).split())
+
+
+def assert_same(found, expected, tolerance=1e-9, path=""):
+    """Compare nested plain data, with a tolerance on the numbers."""
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), path
+        for key, value in expected.items():
+            assert_same(found[key], value, tolerance, f"{path}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), path
+        for index, value in enumerate(expected):
+            assert_same(found[index], value, tolerance, f"{path}[{index}]")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=tolerance, abs=tolerance), path
+    else:
+        assert found == expected, path
