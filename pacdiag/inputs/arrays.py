@@ -107,7 +107,7 @@ def split_members(
         )
     if not -block.ndim <= member_axis < block.ndim:
         raise InputError(f"member_axis is {member_axis}, but {keyword} has shape {block.shape}.")
-    heads = list(value.axes[member_axis]) if hasattr(value, "iloc") else [None]
+    heads: list[Any] = list(value.axes[member_axis]) if hasattr(value, "iloc") else [None]
     return heads if all(isinstance(head, str) for head in heads) else None, list(
         np.moveaxis(block, member_axis, 0)
     )

@@ -21,7 +21,7 @@ from pacdiag.scoring.temperature import fit_temperatures, tempered
 _LEAST_FOR_CALIBRATION = 375
 _MOST_FOR_TEMPERATURES = 2000
 _FOLDS = 5
-#: In simulations the test has over 90% power once n * gain is above this.
+#: In simulations the test more often than not detects a gain once n * gain reaches this.
 _DETECTABLE = 16
 
 

@@ -48,7 +48,7 @@ def strength(regime: Regime) -> str:
     elif regime.examples_needed <= 1.1 * regime.n_examples:
         outlook = "Somewhat more examples may settle it."
     else:
-        outlook = f"About {_roughly(regime.examples_needed):,} examples in all would settle it."
+        outlook = f"About {_roughly(regime.examples_needed):,} examples in all should settle it."
     return (
         f"No gain is proven ({_p_value(regime)}), but one of up to {number(upper)} is possible, "
         f"above the tolerance of {_tolerance_words(regime)}. {outlook}"
