@@ -7,14 +7,14 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from pacdiag._errors import InputError
+from pacdiag._errors import InputError, MissingExtra
 from pacdiag._version import __version__
 from pacdiag._words import printable
-from pacdiag.cli import demo, diagnose
+from pacdiag.cli import demo, diagnose, train
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The exit status is 0, or 2 for input that cannot be used."""
+    """Run a command. The exit status is 0, 1 if training diverged, or 2 for unusable input."""
     parser = argparse.ArgumentParser(
         prog="pacdiag",
         description="What is your ensemble worth? From its members' saved predictions: whether a "
@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"pacdiag {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     diagnose.register(commands)
+    train.register(commands)
     demo.register(commands)
     args = parser.parse_args(argv)
     if "run" not in args:
@@ -38,9 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             args.run(args)
         sys.stdout.flush()
-    except InputError as error:
+    except (InputError, MissingExtra, FloatingPointError) as error:
         _say(f"error: {error}")
-        return 2
+        return 1 if isinstance(error, FloatingPointError) else 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

@@ -1,12 +1,11 @@
 """Accuracy, Brier score and expected calibration error of the averaged probabilities."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from pacdiag._errors import InputError, check_choice
+from pacdiag._errors import InputError, check_choice, check_count
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
 from pacdiag.measures.estimates import estimates
@@ -81,8 +80,7 @@ def calibration(
     0.5
     """
     check_choice("definition", definition, ("top_label", "positive_class"))
-    if not isinstance(bins, Integral) or bins < 1:
-        raise InputError(f"bins must be a positive integer; got {bins!r}.")
+    bins = check_count("bins", bins)
     confidences = column(require_scores(scores), "confidence", "Calibration")
     labels = column(scores, "labels", "Calibration")
     if definition == "positive_class" and scores.n_classes != 2:
@@ -100,7 +98,7 @@ def calibration(
     return Calibration(
         ece=ece(scores.mixture_predicted, scores.mixture_confidence),
         ece_definition=definition,
-        bins=int(bins),
+        bins=bins,
         member_eces=np.array(list(map(ece, scores.predicted, confidences))),
         **estimates(
             confidence_level,

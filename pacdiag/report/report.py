@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pacdiag._errors import InputError
+from pacdiag._errors import InputError, check_version
 from pacdiag._results import Result, from_plain
 from pacdiag._types import Floats
 from pacdiag.bounds.certificate import Certificate
@@ -105,13 +105,7 @@ class Report(Result):
     def from_dict(cls, data: Mapping[str, Any]) -> "Report":
         """Rebuild a report from the output of `to_dict`."""
         version = data.get("format_version") if isinstance(data, Mapping) else None
-        if type(version) is not int or version < 1:
-            raise InputError("This is not a pacdiag report: it has no valid format_version.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"This report has format version {version}, and this pacdiag reads up to "
-                f"{FORMAT_VERSION}. Upgrade pacdiag."
-            )
+        check_version(version, FORMAT_VERSION, "report")
         report: Report = from_plain(cls, data, "report")
         return report
 

@@ -1,0 +1,217 @@
+"""``pacdiag train``. torch is imported only once the command runs."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pacdiag._errors import InputError, check_count
+from pacdiag._storage import written_atomically
+from pacdiag.report.diagnose import diagnose
+
+if TYPE_CHECKING:
+    from pacdiag.torch.datasets import Data
+    from pacdiag.torch.methods.base import Method
+
+_HISTORY_VERSION = 1
+_DESCRIPTION = """\
+Train an ensemble, save its test predictions as RUN/test.npz, and diagnose them.
+If the run is interrupted, the same command continues it.
+"""
+_EXAMPLES = """\
+examples:
+  pacdiag train --dataset fashion-mnist --model mlp --out runs/mlp
+  pacdiag train --dataset cifar10 --model lenet5 --method second-order --out runs/lenet
+  pacdiag train --dataset mine.npz --model mynets:make --out runs/mine
+  torchrun --nproc-per-node 2 -m pacdiag train ...
+
+Your own .npz file holds x_train, y_train, x_test and y_test, or just x and y.
+
+defaults:   mlp                   resnet20                    any other
+            adam, constant,       sgd, cosine, batches of     adam, cosine,
+            batches of 100        128, weight decay 0.0005    batches of 128
+
+The exit status is 0, 1 if training diverged, or 2 if the input cannot be used.
+"""
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "train",
+        help="train an ensemble with PyTorch, and diagnose it",
+        usage="%(prog)s --dataset NAME --model NAME --out RUN [options]",
+        description=_DESCRIPTION,
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
+    add("--overwrite", action="store_true", help="start again, replacing the run in that folder")
+    add("--json", action="store_true", help="print the diagnosis as JSON")
+    add("--quiet", action="store_true", help="show no progress")
+
+    add = parser.add_argument_group("the data").add_argument
+    add(
+        "--dataset",
+        required=True,
+        metavar="NAME",
+        help="fashion-mnist, cifar10, cifar100, or a .npz file",
+    )
+    add("--data", metavar="DIR", help="the folder with the data set (default: find or download it)")
+    add("--train-size", type=int, metavar="N", help="train on N examples, the same for every seed")
+    add(
+        "--validation-size",
+        type=int,
+        default=0,
+        metavar="N",
+        help="hold out N training examples, to score after each epoch",
+    )
+    add(
+        "--task",
+        choices=("classification", "regression", "gaussian"),
+        metavar="TASK",
+        help="for a .npz file: classification, regression or gaussian (default: from the labels)",
+    )
+    add("--no-augment", action="store_true", help="do not crop and flip the CIFARs")
+
+    add = parser.add_argument_group("the ensemble").add_argument
+    add(
+        "--model",
+        required=True,
+        metavar="NAME",
+        help="mlp, lenet5, resnet20, or your own module:factory or file.py:factory",
+    )
+    add(
+        "--method",
+        choices=("ensemble", "second-order"),
+        default="ensemble",
+        metavar="METHOD",
+        help="ensemble (independent members; the default) or second-order",
+    )
+    add("--members", type=int, default=4, metavar="M", help="(default: 4)")
+    add("--diversity-weight", type=float, metavar="W", help="of the second-order loss (default: 1)")
+    add("--plain", action="store_true", help="use its plain form, and not the tight one")
+
+    add = parser.add_argument_group("training").add_argument
+    add("--epochs", type=int, default=10, metavar="N", help="(default: 10)")
+    add("--batch-size", type=int, metavar="N")
+    add("--optimizer", choices=("adam", "sgd"), help="sgd has Nesterov momentum 0.9")
+    add("--lr", type=float, metavar="X", help="learning rate (default: adam 0.001, sgd 0.1)")
+    add("--weight-decay", type=float, metavar="X", help="on each member's mean loss")
+    add("--schedule", choices=("constant", "cosine", "steps"))
+    add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+    add("--device", help="such as cpu or cuda:1 (default: the fastest there is)")
+    add("--precision", choices=("auto", "float32", "bfloat16", "float16"), default="auto")
+    add(
+        "--compile",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="MODE",
+        help="use torch.compile; the mode reduce-overhead uses CUDA graphs",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from pacdiag.torch import Ensemble, devices, distributed, fit, predict, recipes
+
+    method, result = _method(args), args.out / "test.npz"
+    world = distributed.join(devices.choose_device(args.device))
+    if world.from_first(b"finished" * (result.exists() and not args.overwrite)):
+        raise InputError(
+            f"{args.out} holds a finished run. Read it with `pacdiag diagnose {result}`, choose "
+            "another --out, or pass --overwrite to replace it."
+        )
+    data, task = _data(args, speak=world.rank == 0)
+    train, validation = _subsets(data, args.train_size, args.validation_size)
+    outputs = {"regression": 1, "gaussian": 2}.get(task, len(data.classes))
+    factory = recipes.factory_named(args.model, tuple(train[0].shape[1:]), outputs)
+    flags = {name: getattr(args, name) for name in recipes.Recipe._fields}
+    recipe = recipes.RECIPES.get(args.model, recipes.Recipe())
+    recipe = recipe._replace(**{name: v for name, v in flags.items() if v is not None})
+
+    trained = fit(
+        Ensemble(factory, args.members, seed=args.seed),
+        train,
+        method=method,
+        task=task,
+        epochs=args.epochs,
+        batch_size=recipe.batch_size,
+        validation=validation,
+        optimizer=recipe.make_optimizer,
+        schedule=recipe.make_schedule(),
+        augment=None if args.no_augment else data.augment,
+        seed=args.seed,
+        device=world.device,
+        precision=args.precision,
+        compile=args.compile,
+        out=args.out,
+        overwrite=args.overwrite,
+        progress=not args.quiet,
+    )
+    if world.rank == 0:
+        history = [epoch.to_dict() for epoch in trained.history]
+        with written_atomically(args.out / "history.json") as stream:
+            stored = {"format_version": _HISTORY_VERSION, "epochs": history}
+            stream.write(json.dumps(stored, indent=2).encode())
+        classes = data.classes or None
+        report = diagnose(
+            predict(trained, data.test, out=result, classes=classes, device=world.device)
+        )
+        print(report.to_json() if args.json else report)
+
+
+def _method(args: argparse.Namespace) -> Method:
+    from pacdiag.torch.methods import DeepEnsemble, SecondOrder
+
+    if args.method == "second-order":
+        return SecondOrder(
+            not args.plain, 1.0 if args.diversity_weight is None else args.diversity_weight
+        )
+    if args.plain or args.diversity_weight is not None:
+        raise InputError("--plain and --diversity-weight go with --method second-order.")
+    return DeepEnsemble()
+
+
+def _data(args: argparse.Namespace, speak: bool) -> tuple[Data, str]:
+    from pacdiag.torch import datasets, own_data, recipes
+
+    if not args.dataset.lower().endswith(".npz"):
+        if args.task not in (None, "classification"):
+            raise InputError(f"--task {args.task} needs a .npz file of your own.")
+        return datasets.load(args.dataset, args.data), "classification"
+    data, task, notes = own_data.read(Path(args.data or "", args.dataset), args.task)
+    for note in notes if speak else ():
+        print(note, file=sys.stderr)
+    if args.model in recipes.RECIPES:
+        train, test = (
+            (recipes.built_in_inputs(args.model, x), y) for x, y in (data.train, data.test)
+        )
+        data = dataclasses.replace(data, train=train, test=test)
+    return data, task
+
+
+def _subsets(data: Data, size: int | None, held: int) -> tuple[Any, Any]:
+    """Draw the training and validation examples. A larger training set contains a smaller one."""
+    import numpy as np
+
+    inputs, labels = data.train
+    left = len(labels) - check_count("--validation-size", held, 0)
+    if size is None and not held:
+        return data.train, None
+    if not 1 <= check_count("--train-size", max(left, 1) if size is None else size) <= left:
+        raise InputError(
+            f"--train-size and --validation-size ask for more than the {len(labels):,} examples."
+        )
+    order = np.random.default_rng(0).permutation(len(labels))
+    train, validation = np.sort(order[: size or left]), np.sort(order[left:])
+    return (inputs[train], labels[train]), (
+        inputs[validation],
+        labels[validation],
+    ) if held else None

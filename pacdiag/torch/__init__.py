@@ -1,0 +1,28 @@
+"""Train ensembles in PyTorch, and get predictions that `pacdiag.diagnose` reads.
+
+Start with `fit` and `predict`, or add `second_order_loss` to a training loop of your own.
+"""
+
+from pacdiag._errors import needing_extra
+
+with needing_extra("torch"):
+    from pacdiag.torch import datasets, methods, models
+    from pacdiag.torch.ensemble import Ensemble
+    from pacdiag.torch.losses import second_order_loss
+    from pacdiag.torch.prediction import predict
+    from pacdiag.torch.runs import Epoch, Run, load_run
+    from pacdiag.torch.training import TrainingDiverged, fit
+
+__all__ = [
+    "Ensemble",
+    "Epoch",
+    "Run",
+    "TrainingDiverged",
+    "datasets",
+    "fit",
+    "load_run",
+    "methods",
+    "models",
+    "predict",
+    "second_order_loss",
+]

@@ -1,0 +1,12 @@
+"""Independent training."""
+
+from dataclasses import dataclass
+
+from pacdiag.torch.methods.base import Method
+
+
+@dataclass(frozen=True)
+class DeepEnsemble(Method):
+    """``"ensemble"``: each member has its own start, shuffling and augmentation."""
+
+    name = "ensemble"
