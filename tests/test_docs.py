@@ -18,6 +18,8 @@ def test_code(page, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     names = {}
     for code, shown in BLOCK.findall(page.read_text("utf-8")):
+        for module in re.findall(r"^(?:import|from) ([\w.]+)", code, re.MULTILINE):
+            pytest.importorskip(module, exc_type=ImportError)
         exec(code, names)
         printed = capsys.readouterr().out
         for excerpt in shown.split("...\n"):

@@ -136,8 +136,14 @@ def run(args: argparse.Namespace) -> None:
     recipe = recipes.RECIPES.get(args.model, recipes.Recipe())
     recipe = recipe._replace(**{name: v for name, v in flags.items() if v is not None})
 
+    ensemble = Ensemble(factory, args.members, seed=args.seed)
+    if args.overwrite and world.rank == 0 and result.exists():
+        # Left here, they would pass for this run's. The old checkpoint, from which they can be
+        # made again, stays until there is a new one.
+        result.unlink()
+        (args.out / "history.json").unlink(missing_ok=True)
     trained = fit(
-        Ensemble(factory, args.members, seed=args.seed),
+        ensemble,
         train,
         method=method,
         task=task,

@@ -1,8 +1,9 @@
 """Tensors, Datasets and DataLoaders as streams of batches."""
 
 import copy
+import itertools
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,25 +72,28 @@ class Source:
         self._data, self._seed, self._world = data, seed, world
         self.tensors: tuple[Tensor, Tensor] | None = None
         #: What a resumed run must have in common with the one that it continues.
-        self.description: dict[str, Any] = {}
+        self.description: dict[str, Any] = {"data": "a Dataset or tensors"}
         if isinstance(data, DataLoader):
             self.steps = _length(data)
             if world.size > 1 and not isinstance(data.sampler, DistributedSampler):
                 raise InputError(
                     "Under torchrun, pass the Dataset, or a DataLoader with a DistributedSampler."
                 )
-            self.description["batches an epoch"] = self.steps
+            self.description = {"data": f"a DataLoader of {self.steps} batches"}
             return
         if isinstance(data, IterableDataset):
             raise InputError("An IterableDataset cannot be shuffled here: pass a DataLoader of it.")
         if isinstance(data, Dataset):
             n = _length(data)
+            some = DataLoader(data, batch_sampler=[list(range(0, n, max(1, n // 16)))])
+            labels = as_pair(next(iter(some)), "train")[1]
+            assert labels is not None
+            self.description["data checksum"] = _checksum(labels)  # its inputs may be random
         else:
             inputs, labels = as_pair(data, "train")
             assert labels is not None
             n, self.tensors = len(inputs), (inputs, labels)
-            sample = (part[:: max(1, n // 500)].cpu().double().numpy() for part in self.tensors)
-            self.description["data checksum"] = zlib.crc32(b"".join(s.tobytes() for s in sample))
+            self.description["data checksum"] = _checksum(inputs[:: max(1, n // 500)], labels)
         self.description.update({"examples": n, "batch_size": batch_size})
         # A last batch of one example joins the one before, since BatchNorm cannot train on it.
         self._cuts = list(range(batch_size, n - (batch_size > 1), batch_size))
@@ -107,7 +111,7 @@ class Source:
         seeds = [randomness.derived(self._seed, randomness.ORDER, epoch, s) for s in range(streams)]
         if isinstance(self._data, DataLoader):
             loaders = [_reseeded(self._data, seed) for seed in seeds]
-            yield from _zipped(loaders, [1 / self._world.size] * self.steps)
+            yield from _zipped(loaders, itertools.repeat(1 / self._world.size))
             return
 
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
@@ -141,21 +145,30 @@ def _reseeded(loader: DataLoader[Any], seed: int) -> Iterator[Any]:
     """Start a pass of its own over a user's loader, leaving the loader as it was."""
     own = copy.copy(loader)
     own._iterator = None  # persistent workers would serve all members from one stream
-    sampler = copy.copy(loader.sampler)
-    if isinstance(sampler, DistributedSampler):
-        sampler.set_epoch(seed % 2**31)
-    elif hasattr(sampler, "generator"):
-        sampler.generator = torch.Generator().manual_seed(seed)
-    batch_sampler = copy.copy(loader.batch_sampler)
-    if getattr(batch_sampler, "sampler", None) is loader.sampler:
-        batch_sampler.sampler = sampler  # type: ignore[union-attr]
+    batch_sampler = _own_sampler(loader.batch_sampler, seed)
     # A DataLoader refuses plain assignment. With no generator, its workers' seeds come from the
     # global one, which each epoch seeds.
+    sampler = _own_sampler(loader.sampler, seed)
     vars(own).update(sampler=sampler, batch_sampler=batch_sampler, generator=None)
     return iter(own)
 
 
-def _zipped(loaders: Sequence[Any], shares: Sequence[float]) -> Iterator[Batch]:
+def _own_sampler(sampler: Any, seed: int) -> Any:
+    sampler = copy.copy(sampler)
+    if isinstance(sampler, DistributedSampler):
+        sampler.set_epoch(seed % 2**31)
+    elif hasattr(sampler, "sampler"):
+        sampler.sampler = _own_sampler(sampler.sampler, seed)
+    elif isinstance(getattr(sampler, "generator", None), torch.Generator):
+        sampler.generator = torch.Generator().manual_seed(seed)
+    return sampler
+
+
+def _checksum(*parts: Tensor) -> int:
+    return zlib.crc32(b"".join(part.cpu().double().numpy().tobytes() for part in parts))
+
+
+def _zipped(loaders: Sequence[Any], shares: Iterable[float]) -> Iterator[Batch]:
     for share, *batches in zip(shares, *loaders, strict=False):
         pairs: list[Any] = [as_pair(batch, "train") for batch in batches]
         yield Batch([inputs for inputs, _ in pairs], [labels for _, labels in pairs], share)

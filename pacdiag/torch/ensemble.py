@@ -1,16 +1,14 @@
 """``Ensemble``: ordinary modules that can run as one."""
 
-import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, warn
-from pacdiag.torch import devices, randomness
-from pacdiag.torch.modules import evaluating, float_type, is_heavy, output_of
-from pacdiag.torch.stacking import outline, run_stacked
+from pacdiag.torch import randomness, trials
+from pacdiag.torch.modules import is_heavy
+from pacdiag.torch.stacking import run_looped, run_stacked
 
 
 class Ensemble(nn.Module):
@@ -28,10 +26,10 @@ class Ensemble(nn.Module):
     seed : int
         Member m's start depends on the seed and m alone.
     vectorize : bool, optional
-        Run all members in one call, through `torch.vmap`, or one after another. The results are the same up
-        to rounding and dropout's masks. By default the first call chooses: a loop if vmap cannot
-        run the members; otherwise the faster way, which is timed on a GPU, and on a CPU follows
-        from the model so that runs repeat exactly.
+        Run all members in one call, through `torch.vmap`, or one after another. The results are the
+        same up to rounding and dropout's masks. By default the first call chooses: a loop if vmap
+        cannot run the members; otherwise the faster way, which is timed on a GPU, and on a CPU
+        follows from the model so that runs repeat exactly.
 
     Examples
     --------
@@ -80,70 +78,23 @@ class Ensemble(nn.Module):
         """Run every member on one batch or, if ``per_member``, member m on ``inputs[m]``."""
         if not self._settled:
             self._settle(inputs[0] if per_member else inputs)
-        return (self._vectorized if self.vectorize else self._looped)(inputs, per_member)
-
-    def _looped(self, inputs: Tensor, per_member: bool) -> Tensor:
-        batches = inputs.unbind() if per_member else [inputs] * len(self)
-        return torch.stack([output_of(m, x) for m, x in zip(self.members, batches, strict=True)])
-
-    def _vectorized(self, inputs: Tensor, per_member: bool) -> Tensor:
-        return run_stacked(list(self.members), inputs, per_member)
+        run = run_stacked if self.vectorize else run_looped
+        return run(list(self.members), inputs, per_member)
 
     def _settle(self, batch: Tensor) -> None:
-        """Choose how to run, leaving the buffers and the random state as they were."""
+        """Choose how to run, leaving the members and the random state as they were."""
         wanted = self.vectorize
         if wanted is None and batch.device.type == "cpu":
             wanted = len(self) > 1 and not is_heavy(self.members[0])
         if wanted is not False:
-            saved = [buffer.clone() for buffer in self.buffers()]
-            try:
-                with randomness.seeded(0, batch.device):
-                    obstacle = self._obstacle(batch)
-                    if obstacle and self.vectorize:
-                        raise InputError(
-                            f"These members cannot be vectorised: {obstacle}. Leave vectorize out."
-                        )
-                    wanted = not obstacle and (wanted or self._vmap_is_faster(batch))
-            finally:
-                with torch.no_grad():
-                    for buffer, value in zip(self.buffers(), saved, strict=True):
-                        buffer.copy_(value)
+            with randomness.seeded(0, batch.device), torch.inference_mode(False):
+                obstacle = trials.obstacle(list(self.members), batch)
+                if obstacle and self.vectorize:
+                    raise InputError(
+                        f"These members cannot be vectorised: {obstacle}. Leave vectorize out."
+                    )
+                wanted = not obstacle and (wanted or trials.is_faster(list(self.members), batch))
         self.vectorize, self._settled = wanted, True
-
-    def _obstacle(self, batch: Tensor) -> str | None:
-        """Say why vmap would fail, or give something other than the members' own outputs."""
-        if len({outline(member) for member in self.members}) > 1:
-            return "they differ in architecture"
-        with evaluating(self.members), torch.autocast(batch.device.type, enabled=False):
-            batch = devices.moved(batch, batch.device, float_type(self))
-            expected = self._looped(batch, False)
-            try:
-                with warnings.catch_warnings():
-                    warnings.filterwarnings("error", "There is a performance drop")
-                    found = self._vectorized(batch, False)
-                    self.members.train()
-                    self._vectorized(batch if len(batch) > 1 else batch[[0, 0]], False)
-            except Exception as error:  # the loop ran, so whatever this is comes from vmap
-                return f"under vmap, {str(error).partition(chr(10))[0].rstrip('.')}"
-        tolerance = 1e-4 if batch.device.type == "cpu" else 1e-2  # GPUs may round to TF32
-        if (found - expected).abs().max() > tolerance * expected.abs().max():
-            return "their outputs depend on more than their parameters and buffers"
-        return None
-
-    def _vmap_is_faster(self, batch: Tensor) -> bool:
-        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-
-        def seconds(run: Callable[[Tensor, bool], Tensor]) -> float:
-            start = time.perf_counter()
-            total = run(batch, False).sum()
-            if total.requires_grad:
-                torch.autograd.grad(total, trained, allow_unused=True)
-            devices.wait_for(batch.device)
-            return time.perf_counter() - start
-
-        ways = self._vectorized, self._looped
-        vectorized, looped = (min(seconds(way) for _ in range(4)) for way in ways)
-        return vectorized < looped
 
 
 def _check_distinct(members: Sequence[object]) -> None:

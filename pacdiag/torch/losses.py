@@ -131,6 +131,8 @@ def _mismatch(outputs: Tensor, labels: Tensor, expected: str) -> InputError:
 
 def class_log_likelihoods(logits: Tensor, labels: Tensor) -> Tensor:
     """Return [members, batch] from logits, and labels of shape [1 or members, batch]."""
+    if logits.ndim > 2 and logits.shape[1:] == labels.shape[1:] and logits.shape[-1] > 1:
+        raise _mismatch(logits, labels, "class scores, with one index for each label, not one-hot")
     logits, labels = _aligned(logits, labels)
     if logits.shape[1:] == labels.shape[1:]:
         logits = torch.stack([torch.zeros_like(logits), logits], -1)

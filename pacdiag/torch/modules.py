@@ -19,6 +19,8 @@ def output_of(module: nn.Module, inputs: Tensor) -> Tensor:
             f"A network must return one tensor, not a {type(output).__name__}. Wrap it in a module "
             "that returns the logits."
         )
+    if len(inputs) == 1 and output.shape[:1] != (1,):  # a squeeze() took the batch axis too
+        return output[None]
     return output
 
 

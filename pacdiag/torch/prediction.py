@@ -1,7 +1,7 @@
 """``predict``: any modules' outputs, as `pacdiag.diagnose` reads them."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -24,7 +24,7 @@ from pacdiag.torch.tasks import gaussian_parts, task_named
 
 
 def predict(
-    members: Run | Ensemble | Sequence[nn.Module] | Mapping[str, nn.Module],
+    members: Run | Iterable[nn.Module] | Mapping[str, nn.Module],
     data: Any,
     *,
     out: str | os.PathLike[str] | None = None,

@@ -27,7 +27,9 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     try:
         with fork:
             torch.default_generator.manual_seed(seed)
-            if device is not None and device.type != "cpu":
+            if device is not None and device.type == "cuda":
+                torch.cuda.default_generators[device.index or 0].manual_seed(seed)
+            elif device is not None and device.type != "cpu":
                 torch.get_device_module(device).manual_seed(seed)
             random.seed(seed)
             np.random.seed(seed % 2**32)  # noqa: NPY002

@@ -21,8 +21,8 @@ class Epoch(Result):
 
     Attributes
     ----------
-    epoch : int
-        From 1.
+    epoch, steps : int
+        Its number, from 1, and how many steps it took.
     train_loss : float
         The members' own losses, without any diversity term, averaged over the epoch's steps.
     learning_rate : float
@@ -33,6 +33,7 @@ class Epoch(Result):
     """
 
     epoch: int
+    steps: int
     train_loss: float
     learning_rate: float
     validation_loss: float | None

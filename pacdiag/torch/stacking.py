@@ -1,7 +1,6 @@
-"""Running members of one architecture in a single call, on their stacked tensors."""
+"""Running members one after another, or in a single call on their stacked tensors."""
 
 from collections.abc import Sequence
-from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +11,11 @@ _ELEMENTWISE = (
     nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Softplus, nn.Tanh, nn.Sigmoid, nn.Dropout,
     nn.Identity,
 )  # fmt: skip
+
+
+def run_looped(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
+    batches = inputs.unbind() if per_member else [inputs] * len(members)
+    return torch.stack([output_of(m, x) for m, x in zip(members, batches, strict=True)])
 
 
 def run_stacked(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
@@ -103,15 +107,3 @@ def _places(module: nn.Module) -> list[tuple[dict[str, Tensor], str]]:
         if child is not None:
             places += _places(child)
     return places
-
-
-def outline(member: nn.Module) -> str:
-    """Describe all that must be the same in members that share the first one's code."""
-    tensors = chain(member.named_parameters(), member.named_buffers())
-    settings = [
-        (type(module), name, value)
-        for module in member.modules()
-        for name, value in vars(module).items()
-        if isinstance(value, bool | int | float | str | tuple)
-    ]
-    return repr((settings, [(name, t.shape, t.dtype, t.requires_grad) for name, t in tensors]))

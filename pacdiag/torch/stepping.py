@@ -36,12 +36,13 @@ class Stepper:
         self._augment, self._device = augment, world.device
         #: How many batches a step takes: one for all members, or one each.
         self.streams = 1 if method._coupled else len(ensemble)
-        ensemble.to(self._device).train()
+        for member in ensemble.to(self._device):
+            if not member.training:  # otherwise, parts in evaluation mode are meant to be
+                member.train()
         world.copy_first(ensemble)
         self._dtype = float_type(ensemble)
         classifies = task.kind == "logits"
         self._half = devices.choose_precision(precision, self._device, ensemble[0], classifies)
-        self._n_classes: int | None = None
         self._rehearse(source)
 
         self._parameters = [p for p in ensemble.parameters() if p.requires_grad]
@@ -50,12 +51,16 @@ class Stepper:
         self.optimizer = (optimizer or partial(torch.optim.Adam, fused=True))(self._parameters)
         if not isinstance(self.optimizer, Optimizer):
             raise InputError("optimizer must be a function from the parameters to an Optimizer.")
+        if isinstance(self.optimizer, torch.optim.LBFGS):
+            raise InputError("LBFGS cannot be used: it needs a closure, and couples the members.")
         self.scaler = torch.amp.GradScaler(self._device.type, enabled=self._half == torch.float16)
         self._run: Callable[..., Tensor] = ensemble
-        self._run_each: Sequence[Callable[[Tensor], Tensor]] = list(ensemble)
+        self._compiled = bool(compile)
         if compile:
-            compiled = partial(torch.compile, mode=None if compile is True else compile)
-            self._run, self._run_each = compiled(ensemble), [compiled(m) for m in ensemble]
+            try:
+                self._run = torch.compile(ensemble, mode=None if compile is True else compile)
+            except RuntimeError as error:
+                raise InputError(f"compile={compile!r} cannot be used: {error}") from None
 
     def _rehearse(self, source: Source) -> None:
         """Try a batch, to refuse what does not fit and to choose how the members run."""
@@ -69,11 +74,10 @@ class Stepper:
                 f"The network cannot take a batch of shape {tuple(inputs.shape)} and type "
                 f"{inputs.dtype}: {error}"
             ) from error
-        if self._task.kind == "logits":
-            self._n_classes = max(2, output.shape[-1]) if output.ndim > 1 else 2
+        self._output = output.shape[1:]
         self._task.terms(output[None], self._labels([batch.labels[0]])[0][None])
         if source.tensors is not None:
-            labels = checked_labels(source.tensors[1], self._task, self._n_classes)
+            labels = checked_labels(source.tensors[1], self._task, self._output)
             source.keep_on(self._device, labels, self._dtype)
 
         with devices.autocast(self._device, self._half):
@@ -109,25 +113,25 @@ class Stepper:
     def _labels(self, given: Tensor | Sequence[Tensor]) -> Tensor | Sequence[Tensor]:
         if isinstance(given, Tensor):  # held in memory, and checked at the start
             return devices.moved(given, self._device, self._dtype)
-        return [
-            self._labels(checked_labels(y, self._task, self._n_classes)[None])[0] for y in given
-        ]
+        return [self._labels(checked_labels(y, self._task, self._output)[None])[0] for y in given]
 
     def step(self, batch: Batch) -> Tensor:
         """Update the members, and return their losses times this process's share of the batch."""
         inputs, labels = self._inputs(batch.inputs), self._labels(batch.labels)
         for parameter in self._parameters:
             parameter.grad = None
+        if self._compiled:  # CUDA graphs reuse the last step's memory from here on
+            torch.compiler.cudagraph_mark_step_begin()
         if self._method._coupled:
             losses = self._backward(self._run, inputs[0], labels[0][None], batch.share)
-        elif self.ensemble.vectorize and _stackable(inputs):
+        elif (self.ensemble.vectorize or self._compiled) and _stackable(inputs):
             run = partial(self._run, per_member=True)
             losses = self._backward(run, _stacked(inputs), _stacked(labels), batch.share)
         else:  # one member's activations at a time
             losses = torch.cat(
                 [
                     self._backward(lambda x, run=run: run(x)[None], x, y[None], batch.share)  # type: ignore[misc]
-                    for run, x, y in zip(self._run_each, inputs, labels, strict=True)
+                    for run, x, y in zip(self.ensemble, inputs, labels, strict=True)
                 ]
             )
         self._world.add_gradients(self._parameters)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from pacdiag._errors import InputError, check_choice
 from pacdiag._types import Kind
+from pacdiag.inputs.labels import read_labels
 from pacdiag.torch import losses
 
 
@@ -51,14 +53,20 @@ def task_named(name: str) -> Task:
     return by_name[name]
 
 
-def checked_labels(labels: Tensor, task: Task, n_classes: int | None) -> Tensor:
-    """Validate labels before a step can meet them, since a GPU reports a bad index by crashing."""
+def checked_labels(labels: Tensor, task: Task, output: torch.Size) -> Tensor:
+    """Validate labels before a step can meet them, since a GPU reports a bad index by crashing.
+
+    ``output`` is the shape of a network's output for one example.
+    """
+    n_classes = max(2, output[-1]) if output else 2
+    if task.kind == "logits" and labels.shape[1:] == output == (n_classes,):
+        labels = torch.from_numpy(read_labels(labels)).to(labels.device)  # one-hot rows
     bad, problem = ~labels.isfinite(), "is not finite."
     if task.kind == "logits":
         if labels.is_floating_point() and not bad.any():
             bad = labels != labels.floor()
             problem = "is not a class. For regression, pass task='regression' or 'gaussian'."
-        if n_classes is not None and not bad.any():
+        if not bad.any():
             bad = (labels.long() < 0) | (labels.long() >= n_classes)
             problem = f"is out of range: the networks have {n_classes} classes, from 0."
     if bad.any():

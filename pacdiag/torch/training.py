@@ -18,7 +18,7 @@ from tqdm import tqdm
 from pacdiag._errors import InputError, check_choice, check_count
 from pacdiag._storage import make_folder
 from pacdiag._words import number
-from pacdiag.measures.decomposition import decompose
+from pacdiag.measures.decomposition import Decomposition, decompose
 from pacdiag.scoring.score import score
 from pacdiag.torch import checkpoints, devices, distributed, methods, randomness
 from pacdiag.torch.batches import Source, in_order
@@ -31,6 +31,7 @@ from pacdiag.torch.tasks import task_named
 
 #: Reading the losses waits for the device, so it is done only this often.
 _STEPS_BETWEEN_LOOKS = 100
+_Validate = Callable[[], Decomposition] | None
 
 
 class TrainingDiverged(FloatingPointError):
@@ -128,8 +129,8 @@ def fit(
         model = Ensemble(model, 4 if members is None else members, seed=seed)
     elif members not in (None, len(model)):
         raise InputError(f"members is {members}, but the ensemble has {len(model)}.")
-    source = Source(train, check_count("batch_size", batch_size), seed, world)
     with randomness.seeded(seed, world.device):
+        source = Source(train, check_count("batch_size", batch_size), seed, world)
         if validation is not None:
             next(in_order(validation, batch_size, "validation", need_labels=True), None)
         stepper = Stepper(
@@ -142,7 +143,10 @@ def fit(
         "members": len(model),
         "epochs": epochs,
         "seed": seed,
+        "precision": precision,
         "augmentation": augment is not None,
+        "validation": validation is not None,
+        "layers": " ".join(type(part).__name__ for part in model[0].modules()),
         **source.description,
         **_optimizer_settings(stepper.optimizer),
     }
@@ -152,8 +156,16 @@ def fit(
         raise InputError("ReduceLROnPlateau needs validation data.")
 
     loop = _Loop(stepper, source, scheduler, world, settings, None if out is None else Path(out))
+
+    def validate() -> Decomposition:
+        options: dict[str, Any] = {"task": task, "batch_size": batch_size, "device": world.device}
+        return decompose(score(predict(model, validation, **options)))
+
     loop.start(overwrite)
-    loop.train(validation, progress and world.rank == 0)
+    if validation is not None and not loop.history:
+        with randomness.seeded(seed, world.device):
+            validate()  # a fault in the data should not cost an epoch
+    loop.train(None if validation is None else validate, progress and world.rank == 0)
     model.zero_grad()
     return Run(model.eval(), tuple(loop.history), method.name, task)
 
@@ -210,7 +222,7 @@ class _Loop:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*lr_scheduler.step")
             for epoch in self.history:
-                for _ in range(self.source.steps):
+                for _ in range(epoch.steps):
                     self._after_step()
                 self._after_epoch(epoch)
         groups = self.stepper.optimizer.param_groups
@@ -229,8 +241,8 @@ class _Loop:
 
     def _other_run(self, key: str, stored: object, given: object) -> InputError:
         return InputError(
-            f"{self.folder} holds another run: {key} is {stored!r} there and {given!r} here. Use "
-            "another folder, or pass overwrite=True (--overwrite) to replace it."
+            f"{self.folder} holds another run: {key} is {stored!r:.80} there and {given!r:.80} "
+            "here. Use another folder, or pass overwrite=True (--overwrite) to replace it."
         )
 
     def _rate(self) -> float:
@@ -244,11 +256,11 @@ class _Loop:
         if isinstance(self.scheduler, ReduceLROnPlateau):
             self.scheduler.step(epoch.validation_loss or 0.0)
 
-    def train(self, validation: Any, progress: bool) -> None:
+    def train(self, validate: _Validate, progress: bool) -> None:
         epochs, steps = self.settings["epochs"], self.source.steps
         if len(self.history) == epochs:
             return
-        done = len(self.history) * steps
+        done = sum(epoch.steps for epoch in self.history)
         hidden = None if progress else True  # None: unless on a terminal
         with tqdm(total=epochs * steps, initial=done, unit="step", disable=hidden) as bar:
             for index in range(len(self.history), epochs):
@@ -256,20 +268,21 @@ class _Loop:
                     self.settings["seed"], randomness.NOISE, index, self.world.rank
                 )
                 with randomness.seeded(seed, self.world.device):
-                    epoch = self._epoch(index, validation, bar)
+                    epoch = self._epoch(index, validate, bar)
                 self._after_epoch(epoch)
                 self.history.append(epoch)
                 self._save()
                 summary = f"epoch {epoch.epoch}/{epochs}, loss {number(epoch.train_loss)}"
-                if validation is not None:
+                if validate:
                     summary += f", validation {number(epoch.validation_loss)}"
                 bar.set_description(summary, refresh=False)
                 if progress and bar.disable:
                     print(summary, file=sys.stderr, flush=True)
 
-    def _epoch(self, index: int, validation: Any, bar: "tqdm[Any]") -> Epoch:
+    def _epoch(self, index: int, validate: _Validate, bar: "tqdm[Any]") -> Epoch:
         start, rate, ensemble = time.perf_counter(), self._rate(), self.stepper.ensemble
-        step, total, unread = index * self.source.steps, 0.0, []
+        first = step = sum(epoch.steps for epoch in self.history)
+        total, unread = 0.0, []
         for batch in self.source.epoch(index, self.stepper.streams):
             unread.append(self.stepper.step(batch))
             self._after_step()
@@ -284,13 +297,11 @@ class _Loop:
             if not torch.stack(finite).all():
                 raise self._diverged(f"Member {m}'s weights are not finite after step {step:,}")
 
-        parts = None
-        if validation is not None:
-            task, device = self.settings["task"], self.world.device
-            parts = decompose(score(predict(ensemble, validation, task=task, device=device)))
+        parts = validate() if validate else None
         return Epoch(
             epoch=index + 1,
-            train_loss=total / (step - index * self.source.steps),
+            steps=step - first,
+            train_loss=total / (step - first),
             learning_rate=rate,
             validation_loss=parts.ensemble_loss if parts else None,
             jensen_gap=parts.jensen_gap if parts else None,

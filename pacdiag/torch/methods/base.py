@@ -18,7 +18,7 @@ class Method:
     _coupled: ClassVar[bool] = False
 
     def _objective(self, terms: Tensor, member_losses: Tensor, task: Task) -> Tensor:
-        """Return what a step differentiates, from the task's [members, batch] terms and their means.
+        """Return what a step differentiates, from the [members, batch] terms and their means.
 
         It adds up over the members, so that a learning rate and a weight decay mean the same for
         any number of them.

@@ -1,0 +1,66 @@
+"""Small problems and networks. As a script, it trains one of them: in the folder and way named."""
+
+import os
+import signal
+import sys
+from functools import partial
+
+import torch
+from torch import nn
+
+from pacdiag.torch import fit
+
+
+def problem(n=101, seed=0):
+    inputs = torch.randn(n, 6, generator=torch.Generator().manual_seed(seed))
+    return inputs, inputs[:, :3].argmax(1)
+
+
+def perceptron():
+    return nn.Sequential(nn.Linear(6, 8), nn.Tanh(), nn.Linear(8, 3))
+
+
+def normalised(dropout=0.0, **options):
+    layers = nn.Linear(6, 8, bias=False), nn.BatchNorm1d(8, **options), nn.Dropout(dropout)
+    return nn.Sequential(*layers, nn.Linear(8, 3))
+
+
+def convolutional():
+    layers = nn.Unflatten(1, (1, 2, 3)), nn.Conv2d(1, 4, 2, bias=False), nn.BatchNorm2d(4)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(8, 3))
+
+
+SGD = partial(torch.optim.SGD, lr=0.1, momentum=0.9, weight_decay=0.01)
+train = partial(fit, members=3, epochs=3, batch_size=20, progress=False, device="cpu")
+#: A run with every kind of state: moments, a schedule, BatchNorm, dropout and augmentation.
+stateful = partial(
+    train,
+    partial(normalised, 0.3),
+    problem(),
+    schedule=lambda optimizer, steps: torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.05, steps),
+    augment=lambda inputs: inputs + 0.1 * torch.randn_like(inputs),
+)
+
+
+def assert_same_weights(found, expected, tolerance=0.0):
+    found, expected = (getattr(each, "members", each).state_dict() for each in (found, expected))
+    torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, check_device=False)
+
+
+def _killed_while_saving(folder):
+    calls, sync = iter(range(2)), os.fsync
+    os.fsync = lambda f: os.kill(os.getpid(), signal.SIGKILL) if next(calls) else sync(f)
+    stateful(out=folder)
+
+
+def _distributed(folder):
+    data = problem(103)  # the processes' shares are unequal, and the last batch cannot be split
+    train(perceptron, data, optimizer=SGD, out=f"{folder}/ensemble")
+    dataset = torch.utils.data.TensorDataset(*data)
+    options = {"method": "second-order", "batch_size": 15, "out": f"{folder}/second-order"}
+    first = train(perceptron, dataset, optimizer=SGD, **options)
+    assert_same_weights(train(perceptron, dataset, optimizer=SGD, **options), first)
+
+
+if __name__ == "__main__":
+    {"killed": _killed_while_saving, "distributed": _distributed}[sys.argv[1]](sys.argv[2])
