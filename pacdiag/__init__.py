@@ -8,6 +8,7 @@ from pacdiag._errors import InputError
 from pacdiag._version import __version__
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.certify import certify
+from pacdiag.inputs.estimators import from_sklearn
 from pacdiag.inputs.load import load
 from pacdiag.inputs.predictions import Predictions
 from pacdiag.measures.calibration import Calibration, calibration
@@ -38,6 +39,7 @@ __all__ = [
     "decompose",
     "diagnose",
     "fit_weights",
+    "from_sklearn",
     "load",
     "regime_test",
     "score",

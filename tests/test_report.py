@@ -17,10 +17,10 @@ TARGETS = LOGITS[..., 0].mean(axis=0) + LOGITS[0, :, 1]
 SAMPLES = Path(__file__).parent / "samples"
 
 OPTIONAL = {
-    "regime", "calibrated_regime", "certificates", "calibration", "uncertainty", "accuracy",
+    "regime", "calibrated_regime", "calibration", "uncertainty", "accuracy",
     "disagreement", "decomposition.log_loss", "decomposition.zero_one_loss",
     "decomposition.squared_loss", "fitted_weights.optimal", "fitted_weights.bayes",
-    "fitted_weights.second_order",
+    "fitted_weights.second_order", "certificates.log_loss", "certificates.zero_one_loss",
 }  # fmt: skip
 FROM_LIKELIHOODS = {"regime", "decomposition.log_loss"} | {p for p in OPTIONAL if "fitted" in p}
 KINDS = {
@@ -32,11 +32,11 @@ KINDS = {
     "densities": ({"log_likelihoods": LIKELIHOODS + 1}, FROM_LIKELIHOODS),
     "likelihoods": (
         {"log_likelihoods": LIKELIHOODS, "classes": 4},
-        FROM_LIKELIHOODS | {"certificates"},
+        FROM_LIKELIHOODS | {"certificates.log_loss", "certificates.zero_one_loss"},
     ),
     "votes": (
         {"votes": LOGITS.argmax(-1), "labels": LABELS},
-        {"decomposition.zero_one_loss", "accuracy", "disagreement"},
+        {"decomposition.zero_one_loss", "accuracy", "disagreement", "certificates.zero_one_loss"},
     ),
     "means": (
         {"means": LOGITS[..., 0], "labels": TARGETS},
@@ -61,6 +61,8 @@ def test_each_kind_gets_what_it_supports_and_a_reason_for_the_rest(kind):
     report = pacdiag.diagnose(**arguments)
     data = json.loads(report.to_json(), parse_constant=pytest.fail)
     assert data == report.to_dict()
+    data["certificates"] = {"log_loss": None, "zero_one_loss": None}
+    data["certificates"].update({f"{c.loss}_loss": c for c in report.certificates})
     assert {path for path in OPTIONAL if at(data, path)} == supported
     assert set(report.unavailable) == OPTIONAL - supported
 

@@ -4,9 +4,17 @@ import decimal
 import textwrap
 from dataclasses import dataclass
 
+import numpy as np
+
 from pacdiag._results import Result
 from pacdiag._types import Floats
 from pacdiag._words import number
+
+_PREDICTORS = {
+    "vote": "the weighted vote",
+    "average": "the averaged probabilities",
+    "gibbs": "a fresh draw from the posterior (not of the draws' average)",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -21,24 +29,37 @@ class Certificate(Result):
     value : float
     loss, bound, inequality, delta
         What was asked for.
+    among : tuple of str
+        The bounds that shared ``delta``, of which this is the least.
     predictor, weights, smoothing
-        What is certified: ``"average"`` is the mixture at these weights, after the smoothing
-        ``(1 - s) p + s / K``.
-    empirical, kl, slack : float
-        The sample mean of the bounded variable; the KL(weights, prior) that is paid for, which is
-        0 for a direct certificate; and ``value - empirical``.
+        What is certified. ``"vote"`` is the weighted vote, with ties to the lowest class.
+        ``"average"`` is the mixture: its top class or, for the log loss, its probabilities after
+        the smoothing ``(1 - s) p + s / K``. ``"gibbs"`` makes each prediction with a fresh draw
+        from the posterior.
+    empirical : float
+        What the bound would be if the sample were the whole truth. For a direct certificate, that
+        is the observed loss.
+    kl : float
+        The KL(weights, prior) that is paid for: 0 for a direct certificate, and for ``occam`` minus
+        the log of the weights' prior mass.
+    slack : float
+        ``value - empirical``: the price of a finite sample.
     vacuous : bool
         True if the value is the largest possible loss, and so says nothing.
+    n_examples : int
+        How many examples were counted; out of bag, the fewest for any member or pair.
+    assumptions : tuple of str
     """
 
     value: float
     loss: str
     bound: str
+    among: tuple[str, ...]
     inequality: str
     delta: float
     predictor: str
     weights: Floats
-    smoothing: float
+    smoothing: float | None
     empirical: float
     kl: float
     slack: float
@@ -47,22 +68,37 @@ class Certificate(Result):
     assumptions: tuple[str, ...]
 
     def __repr__(self) -> str:
+        shared = f" (the least of {', '.join(self.among)}, which share delta)"
+        shared *= len(self.among) > 1
+        weights = np.array2string(self.weights, precision=3, suppress_small=True, threshold=12)
         sentences = [
-            f"With probability at least {confidence_words(self.delta)}, the log loss on new data "
-            f"of the weighted average of probabilities, smoothed by {self.smoothing:g}, is at most "
-            f"{rounded_up(self.value)} nats.",
+            f"With probability at least {confidence_words(self.delta)}, {claim(self)}.",
             "That is vacuous: it is the largest possible loss." * self.vacuous,
-            f"Bound: {self.bound}, by the {self.inequality} inequality, on {self.n_examples:,} "
-            f"examples (empirical {number(self.empirical)}, KL {number(self.kl)}, slack "
-            f"{number(self.slack)}).",
+            f"Bound: {self.bound}{shared}, by the {self.inequality} inequality, on "
+            f"{self.n_examples:,} examples (empirical {number(self.empirical)}, "
+            f"KL {number(self.kl)}, slack {number(self.slack)}).",
+            f"Weights: {weights}" * (self.predictor != "gibbs"),
             " ".join(["Assumptions:", *self.assumptions]),
         ]
         return "\n".join(textwrap.fill(sentence, 88) for sentence in sentences if sentence)
 
 
-def rounded_up(value: float) -> str:
+def claim(certificate: Certificate) -> str:
+    """Say what is bounded, and by what."""
+    subject = _PREDICTORS[certificate.predictor]
+    if certificate.loss == "zero_one":
+        return f"the error rate of {subject} on new data is at most {shown(certificate)}"
+    return (
+        f"the expected log loss of {subject}, smoothed by {certificate.smoothing:g}, on new data "
+        f"is at most {shown(certificate)} nats"
+    )
+
+
+def shown(certificate: Certificate) -> str:
     """Show a bound with four decimals, such that what is shown is still a bound."""
-    return str(decimal.Decimal(value).quantize(decimal.Decimal("0.0001"), decimal.ROUND_CEILING))
+    value = decimal.Decimal(certificate.value)
+    value = value.quantize(decimal.Decimal("0.0001"), decimal.ROUND_CEILING)
+    return f"{value:.2%}" if certificate.loss == "zero_one" else str(value)
 
 
 def confidence_words(delta: float) -> str:

@@ -1,11 +1,21 @@
 """Upper limits on the true mean of a bounded variable."""
 
+import functools
 import math
 
 import numpy as np
+import scipy
+
+from pacdiag._types import Floats
 
 _RATES = 2.0 ** (-np.arange(1, 17) / 2)
 _CENTRES = np.array([0, 1 / 8, 1 / 4, 1 / 2])[:, None]
+
+
+def kl_divergence(weights: Floats, prior: Floats) -> float:
+    used = weights > 0
+    with np.errstate(divide="ignore"):
+        return max(float(weights[used] @ (np.log(weights[used]) - np.log(prior[used]))), 0.0)
 
 
 def binary_kl(q: float, p: float) -> float:
@@ -24,6 +34,29 @@ def kl_upper(q: float, budget: float) -> float:
         else:
             high = middle
     return high
+
+
+def kl_lower(q: float, budget: float) -> float:
+    """Return the smallest p with kl(q, p) <= budget, from the outer side."""
+    return 1 - kl_upper(1 - q, budget)
+
+
+@functools.lru_cache(maxsize=64)
+def xi(n: int) -> float:
+    """Return the sum over k of C(n, k) (k / n)^k (1 - k / n)^(n - k), which is at most 2 sqrt(n).
+
+    It equals 1 + sum_k n! / ((n - k)! n^k) over k >= 1, whose terms fall like exp(-k^2 / 2n).
+    """
+    return 1 + float(np.cumprod(1 - np.arange(min(n, 10 * math.isqrt(n) + 10)) / n).sum())
+
+
+def binomial_upper(errors: int, n: int, log_delta: float) -> float:
+    """Return the Clopper-Pearson limit: the p at which P(Binomial(n, p) <= errors) = delta."""
+    if errors == n:
+        return 1.0
+    if log_delta <= -200:  # this far out the inverse loses accuracy, and kl is nearly as tight
+        return kl_upper(errors / n, -log_delta / n)
+    return float(scipy.special.betainccinv(errors + 1, n - errors, math.exp(log_delta)))
 
 
 def bernstein_upper(

@@ -8,9 +8,14 @@ mean is at least the true log loss of the smoothed mixture:
     direct         -ln sum_m weights[m] p_m
 """
 
+import math
+
 import numpy as np
 
 from pacdiag._types import Floats
+from pacdiag.bounds.certificate import Certificate
+from pacdiag.bounds.inequalities import bernstein_upper, kl_divergence, kl_upper
+from pacdiag.bounds.request import Request
 from pacdiag.scoring.mixing import smooth
 from pacdiag.scoring.tiling import per_example, weighted
 
@@ -18,7 +23,25 @@ from pacdiag.scoring.tiling import per_example, weighted
 DRAWS = {"direct": 0, "first_order": 1, "second_order": 2}
 
 
-def moments(
+def certificate(request: Request, variable: str, bound: str, chosen: str) -> Certificate:
+    """Bound the true mean of a variable. ``bound`` names the result."""
+    scores, ceiling, draws = request.scores, request.ceiling, DRAWS[variable]
+    assert scores.log_likelihoods is not None
+    assert scores.n_classes is not None
+    mean, variance = _moments(
+        variable, scores.log_likelihoods, request.weights, scores.n_classes, request.smoothing
+    )
+    n, mean = scores.n_examples, min(mean, ceiling)
+    kl = kl_divergence(request.weights, scores.prior) if draws else 0.0
+    if request.inequality == "bernstein":
+        value = bernstein_upper(mean, variance, ceiling, draws * kl, n, request.delta)
+    else:
+        cost = draws * kl + math.log(2 * math.sqrt(n)) if draws else 0.0
+        value = ceiling * kl_upper(mean / ceiling, (cost - math.log(request.delta)) / n)
+    return request.answer(bound, value, mean, chosen, kl=kl)
+
+
+def _moments(
     bound: str, log_likelihoods: Floats, weights: Floats, n_classes: int, smoothing: float
 ) -> tuple[float, float]:
     """Return the mean and variance of X over the examples and the members it draws."""

@@ -1,12 +1,13 @@
 """NumPy views of whatever a framework hands over, without importing the framework."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import Array
+from pacdiag._words import some
 
 
 def as_array(value: Any, what: str) -> Array:
@@ -56,6 +57,13 @@ def _from_torch(value: Any) -> Any:
 
 def _is_torch(value: Any) -> bool:
     return hasattr(value, "detach") and hasattr(value, "cpu")
+
+
+def in_member_order(values: Mapping[Any, Any], names: Sequence[str], what: str) -> list[Any]:
+    by_name = {str(name): value for name, value in values.items()}
+    if set(by_name) != set(names):
+        raise InputError(f"{what} names {some(list(by_name))}; the members are {some(names)}.")
+    return [by_name[name] for name in names]
 
 
 def check_pandas_order(members: Any, labels: Any) -> None:

@@ -19,13 +19,15 @@ PREDICTIONS: dict[Kind | None, tuple[str, ...]] = {
 }
 LABELS = ("labels", "label", "label_ids", "y", "true", "targets", "target", "ground_truth", "gt")
 SCALES = ("scales", "scale", "std", "stds", "stddev", "sd", "sigma", "sigmas")
+OUT_OF_BAG = ("out_of_bag", "oob", "oob_mask")
 IDS = ("id", "ids", "index", "indices", "idx")
 NAMES = ("member_names", "members", "model_names", "names")
 CLASSES = ("classes", "class_names")
 _SPLIT = r"train|training|val|valid|validation|dev|test|eval"
 _NOT_MEMBERS = (
-    *LABELS, *SCALES, *IDS, *NAMES, *CLASSES, "x", "features", "fold", "folds", "var", "vars",
-    "variance", "variances", "weight", "weights", "sample_weight", "loss", "losses", "nll",
+    *LABELS, *SCALES, *IDS, *OUT_OF_BAG, *NAMES, *CLASSES, "x", "features", "fold", "folds",
+    "var", "vars", "variance", "variances", "weight", "weights", "sample_weight", "loss", "losses",
+    "nll",
 )  # fmt: skip
 
 

@@ -16,7 +16,7 @@ from pacdiag.inputs.arrays import as_array, split_members
 from pacdiag.inputs.files import ArrayFile, find_files, short_names
 from pacdiag.inputs.inference import check_not_binary_stack, infer_kind, is_stacked
 from pacdiag.inputs.labels import read_labels
-from pacdiag.inputs.predictions import Predictions, assemble, split_scales
+from pacdiag.inputs.predictions import Predictions, assemble, split_scales, with_out_of_bag
 
 _KIND_WORDS = {"probs": "probabilities", "means": "regression means", "votes": "hard votes"}
 
@@ -122,12 +122,13 @@ def load(
     members = [m for s in sources for m in _members(s, given_kind, agreed, member_axis, alone)]
     if len(members) == 1 and classes is None and member_axis is None:
         check_not_binary_stack(members[0].values, agreed, sources[0].file.place(sources[0].key))
+    masks = [mask for source in sources for mask in _masks(source, member_axis)]
     if unread := [k for s in sources for k in s.file if k not in s.file.read]:
         notes.append(f"Did not use the arrays {some(list(dict.fromkeys(unread)))}.")
     without = [m.name for m in members if m.scales is None]
     if 0 < len(without) < len(members):
         raise InputError(f"Some members have scales, but not {some(without)}. Give all or none.")
-    return assemble(
+    predictions = assemble(
         [m.name for m in members],
         [m.kind for m in members],
         [m.values for m in members],
@@ -137,6 +138,7 @@ def load(
         [*_kind_notes(members), *notes],
         doubts,
     )
+    return with_out_of_bag(predictions, masks) if masks else predictions
 
 
 def _is_label_file(path: Path) -> bool:
@@ -294,6 +296,13 @@ def _members(
                     split_scales(block, names, arrays, member_axis or 0) if stacked else [block]
                 )
         yield _Member(name, own, values, scales[m] if scales else None, evidence)
+
+
+def _masks(source: _Source, member_axis: int | None) -> list[Array]:
+    if not (key := source.beside(keys.OUT_OF_BAG)):
+        return []
+    masks = source.file[key]
+    return [masks] if masks.ndim < 2 else list(masks.T if member_axis else masks)
 
 
 def _stack_names(source: _Source, size: int, alone: bool) -> list[str]:

@@ -1,7 +1,7 @@
 """``Predictions``: named members on aligned examples, with shapes and labels validated."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from pacdiag._errors import InputError, warn
 from pacdiag._types import CLASS_SCORES, Array, Kind, read_only
 from pacdiag._words import count, some
 from pacdiag.inputs import values
-from pacdiag.inputs.arrays import as_numbers, check_pandas_order, split_members
+from pacdiag.inputs.arrays import as_numbers, check_pandas_order, in_member_order, split_members
 from pacdiag.inputs.labels import Classes, class_indices, read_classes, read_labels
 
 
@@ -34,6 +34,8 @@ class Predictions:
         Class indices, or regression targets.
     scales : tuple of ndarray or None
         Each regression member's predictive standard deviations.
+    out_of_bag : ndarray or None
+        [members, examples], True where a member never trained on the example.
     notes, warnings : tuple of str
         What was inferred while reading, and what looks wrong.
     """
@@ -46,6 +48,7 @@ class Predictions:
     classes: Classes
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    out_of_bag: Array | None = None
 
     @property
     def n_examples(self) -> int:
@@ -108,7 +111,7 @@ def _completed(loaded: Predictions, labels: Any, classes: Any) -> Predictions:
     members = loaded.members
     if loaded.kinds[0] == "votes" and loaded.classes.values:
         members = tuple(np.array(loaded.classes.values)[member] for member in members)
-    return assemble(
+    completed = assemble(
         loaded.names,
         loaded.kinds,
         members,
@@ -118,6 +121,26 @@ def _completed(loaded: Predictions, labels: Any, classes: Any) -> Predictions:
         loaded.notes,
         loaded.warnings,
     )
+    return replace(completed, out_of_bag=loaded.out_of_bag)
+
+
+def with_out_of_bag(predictions: Predictions, masks: Any, member_axis: int = 0) -> Predictions:
+    names = predictions.names
+    if isinstance(masks, Mapping):
+        masks, member_axis = in_member_order(masks, names, "out_of_bag"), 0
+    parts = split_members(masks, "out_of_bag", member_axis if member_axis in (0, 1) else 1)[1]
+    if len(parts) != len(names) or {part.shape for part in parts} != {(predictions.n_examples,)}:
+        raise InputError(
+            f"out_of_bag needs a mask of {count(predictions.n_examples, 'example')} for each of "
+            f"{count(len(names), 'member')}."
+        )
+    for name, part in zip(names, parts, strict=True):
+        if part.dtype != bool and not np.isin(part, (0, 1)).all():
+            raise InputError(
+                f"out_of_bag, member {name!r}: it must be True where the member never trained on "
+                "the example, and False elsewhere; not counts or indices."
+            )
+    return replace(predictions, out_of_bag=read_only(np.array(parts, dtype=bool)))
 
 
 def split_scales(
@@ -125,10 +148,7 @@ def split_scales(
 ) -> list[Array]:
     """Accept one scale, one a member, or an array, list or dict laid out like the means."""
     if isinstance(scales, Mapping):
-        by_name = {str(name): scale for name, scale in scales.items()}
-        if set(by_name) != set(names):
-            raise InputError(f"scales names {some(list(by_name))}; the members are {some(names)}.")
-        scales, member_axis = [by_name[name] for name in names], 0
+        scales, member_axis = in_member_order(scales, names, "scales"), 0
     if isinstance(scales, list | tuple) and member_axis == 0:
         parts = split_members(scales, "scales")[1]
     elif (block := as_numbers(scales, "scales")).ndim == 0:

@@ -7,8 +7,8 @@ import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import Floats, read_only
-from pacdiag._words import count, some
-from pacdiag.inputs.arrays import as_numbers
+from pacdiag._words import count
+from pacdiag.inputs.arrays import as_numbers, in_member_order
 from pacdiag.inputs.values import SUM_TOLERANCE
 
 
@@ -19,10 +19,7 @@ def read_weights(weights: Any, names: Sequence[str], what: str = "weights") -> F
     if hasattr(weights, "iloc") and all(isinstance(key, str) for key in weights.index):
         weights = dict(weights.items())  # a pandas Series, whose order need not be ours
     if isinstance(weights, Mapping):
-        by_name = {str(name): weight for name, weight in weights.items()}
-        if set(by_name) != set(names):
-            raise InputError(f"{what} names {some(list(by_name))}; the members are {some(names)}.")
-        weights = [by_name[name] for name in names]
+        weights = in_member_order(weights, names, what)
 
     array = as_numbers(weights, what).astype(np.float64)
     if array.shape != (len(names),):

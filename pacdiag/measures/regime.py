@@ -12,8 +12,7 @@ from pacdiag._types import Array, Floats
 from pacdiag.measures import evidence, solvers
 from pacdiag.measures.estimates import estimates, mean, standard_error, upper_quantile
 from pacdiag.measures.losses import choose_loss, comparable, residuals
-from pacdiag.measures.weights import likelihood_ratios
-from pacdiag.scoring.mixing import log_mixture
+from pacdiag.scoring.mixing import likelihood_ratios, log_mixture
 from pacdiag.scoring.scores import Scores, column, source
 from pacdiag.scoring.temperature import fit_temperatures, tempered
 

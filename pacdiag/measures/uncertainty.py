@@ -9,7 +9,7 @@ from pacdiag._errors import Unavailable
 from pacdiag._results import Interval, Result
 from pacdiag.inputs.values import ROUNDING
 from pacdiag.measures.estimates import estimates
-from pacdiag.scoring.scores import Scores, require_scores, weights_for
+from pacdiag.scoring.scores import OUT_OF_BAG_ONLY, Scores, require_scores, weights_for
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -65,6 +65,8 @@ def uncertainty(
     (0.0, 0.6931)
     """
     rho = weights_for(require_scores(scores), weights)
+    if scores.out_of_bag is not None:
+        raise Unavailable(OUT_OF_BAG_ONLY)
     if scores.entropy is not None:
         measure, total = "entropy", scores.with_weights(rho).mixture_entropy
         assert total is not None

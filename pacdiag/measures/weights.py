@@ -5,13 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pacdiag._errors import Unavailable, check_choice
+from pacdiag._errors import Unavailable, check_choice, check_fraction
 from pacdiag._results import Result
 from pacdiag._types import Floats
+from pacdiag.bounds.inequalities import kl_divergence
+from pacdiag.bounds.tuning import TUNABLE, tune
+from pacdiag.bounds.vote import BOUNDS, bound_for
+from pacdiag.bounds.voters import Voters
 from pacdiag.measures import solvers
+from pacdiag.measures.decomposition import decompose
 from pacdiag.measures.losses import choose_loss, comparable, member_losses, residuals
-from pacdiag.scoring.mixing import active, log_mixture, relative
-from pacdiag.scoring.scores import Scores, column
+from pacdiag.scoring.mixing import active, likelihood_ratios, log_mixture
+from pacdiag.scoring.scores import Scores, column, require_scores
 from pacdiag.scoring.tiling import per_example, weighted
 
 
@@ -29,14 +34,17 @@ class Weights(Result):
     excess_losses : ndarray, [members]
         Each member's loss minus the best one's. A nearly as good member rightly gets weight 0 if
         it adds nothing to the others.
-    ensemble_loss : float
-        Of the mixture at these weights.
+    ensemble_loss : float or None
+        At these weights. For the 0-1 loss it is the vote's, on held-out examples only.
     kl : float
         KL(weights, prior), in nats.
     first_order_objective, second_order_objective : float or None
-        ``gibbs + KL / n`` and ``gibbs - diversity + 2 KL / n``; None for the squared loss.
-    optimality_gap, converged : float, bool
-        The method's objective is within the gap of its minimum; converged means under 1e-8.
+        ``gibbs + KL / n`` and ``gibbs - diversity + 2 KL / n``; for the log loss only.
+    bound : float or None
+        For the 0-1 loss, what `certify` gives for this method's bound at these weights.
+    optimality_gap, converged : float or None, bool
+        The method's objective is within the gap of its minimum; converged means under 1e-8. For
+        the 0-1 loss there is no gap, and converged means at rest in a minimum that may be local.
     smoothed : bool
         True if every member's loss was infinite, so that all of this is about
         ``0.999 p + 0.001 / K``.
@@ -46,16 +54,24 @@ class Weights(Result):
     loss: str
     weights: Floats
     excess_losses: Floats
-    ensemble_loss: float
+    ensemble_loss: float | None
     kl: float
     first_order_objective: float | None
     second_order_objective: float | None
-    optimality_gap: float
+    bound: float | None
+    optimality_gap: float | None
     converged: bool
     smoothed: bool
 
 
-def fit_weights(scores: Scores, method: str = "optimal", *, loss: str | None = None) -> Weights:
+def fit_weights(
+    scores: Scores,
+    method: str | None = None,
+    *,
+    loss: str | None = None,
+    predictor: str = "vote",
+    delta: float = 0.05,
+) -> Weights:
     """Fit the members' weights to these examples.
 
     - ``"optimal"`` (stacking) minimises the ensemble's loss. With duplicate members, or more
@@ -64,14 +80,20 @@ def fit_weights(scores: Scores, method: str = "optimal", *, loss: str | None = N
       objective, and collapses onto one member as n grows (Minka 2002).
     - ``"second_order"`` minimises the second-order objective of Masegosa (2020), which rewards
       diversity. Likelihoods are divided by their maximum over all members, so it is convex.
+    - For the 0-1 loss, the name of a majority-vote bound minimises that bound: ``"tandem"`` (the
+      default), ``"first_order"``, ``"lambda"``, ``"disagreement"``, ``"cctnd"``, ``"ccpbb"``,
+      ``"ccpbub"`` or ``"ccpbskl"``. The bound still holds at these weights. The first-order ones
+      tend to pick one member, and so to make the vote worse.
 
     Parameters
     ----------
     scores : Scores
-    method : {"optimal", "bayes", "second_order"}
-    loss : {"log", "squared"}, optional
-        By default the log loss, or the squared loss for means without scales. The squared loss
-        has optimal weights only.
+    method : str, optional
+        By default ``"optimal"``, the only one for the squared loss.
+    loss : {"log", "squared", "zero_one"}, optional
+        By default the log loss, unless the input or the method allows only another.
+    predictor, delta
+        For the 0-1 loss, as in `certify`.
 
     Returns
     -------
@@ -90,8 +112,16 @@ def fit_weights(scores: Scores, method: str = "optimal", *, loss: str | None = N
     >>> (24 * pacdiag.fit_weights(scores).weights).round(6)
     array([17.,  7.,  0.])
     """
+    if loss is None and (
+        method in BOUNDS or (method is None and require_scores(scores).out_of_bag is not None)
+    ):
+        loss = "zero_one"
+    if choose_loss(scores, loss, ("log", "squared", "zero_one")) == "zero_one" and (
+        loss or not method
+    ):
+        return _for_votes(scores, method or "tandem", predictor, delta)
     loss = choose_loss(scores, loss, ("log", "squared"))
-    check_choice("method", method, ("optimal", "bayes", "second_order"))
+    check_choice("method", method := method or "optimal", ("optimal", "bayes", "second_order"))
     first_order = second_order = None
     smoothed = False
     if loss == "squared":
@@ -130,21 +160,35 @@ def fit_weights(scores: Scores, method: str = "optimal", *, loss: str | None = N
         kl=kl,
         first_order_objective=first_order,
         second_order_objective=second_order,
+        bound=None,
         optimality_gap=gap,
         converged=gap < solvers.TOLERANCE,
         smoothed=smoothed,
     )
 
 
-def likelihood_ratios(log_likelihoods: Floats) -> Floats:
-    """Return each likelihood divided by its example's largest."""
-    return per_example(lambda tile: [np.exp(relative(tile)[0])], log_likelihoods)[0]
-
-
-def kl_divergence(weights: Floats, prior: Floats) -> float:
-    prior, weights = active(prior, weights)
-    with np.errstate(divide="ignore"):
-        return max(float(weights @ (np.log(weights) - np.log(prior))), 0.0)
+def _for_votes(scores: Scores, method: str, predictor: str, delta: float) -> Weights:
+    check_choice("For loss='zero_one', method", method, TUNABLE)
+    check_choice("predictor", predictor, ("vote", "average"))
+    bound, voters = bound_for(method, predictor), Voters(scores, predictor)
+    weights, converged = tune(voters, method, check_fraction("delta", delta))
+    moments, error = voters.moments(weights), None
+    if scores.out_of_bag is None and predictor == "vote":
+        error = decompose(scores, "zero_one", weights=weights).ensemble_loss
+    return Weights(
+        method=method,
+        loss="zero_one",
+        weights=weights,
+        excess_losses=voters.errors - voters.errors.min(),
+        ensemble_loss=error,
+        kl=moments.kl,
+        first_order_objective=None,
+        second_order_objective=None,
+        bound=bound.value(moments, delta),
+        optimality_gap=None,
+        converged=converged,
+        smoothed=False,
+    )
 
 
 def _posterior(method: str, losses: Floats, ratios: Floats, prior: Floats) -> tuple[Floats, float]:

@@ -9,17 +9,17 @@ import numpy as np
 from pacdiag._errors import InputError, Unavailable, check_fraction, check_positive
 from pacdiag._version import __version__
 from pacdiag._words import count, some
-from pacdiag.bounds.certificate import Certificate
-from pacdiag.bounds.certify import INEQUALITIES, are_fixed, certificates
+from pacdiag.bounds.certify import are_fixed
 from pacdiag.measures import agreement, solvers
 from pacdiag.measures.calibration import calibration
 from pacdiag.measures.decomposition import decompose
 from pacdiag.measures.regime import Regime, regime_test
 from pacdiag.measures.uncertainty import uncertainty
 from pacdiag.measures.weights import Weights, fit_weights
+from pacdiag.report.guarantees import guarantees
 from pacdiag.report.report import Decompositions, FittedWeights, Report
 from pacdiag.scoring.score import score
-from pacdiag.scoring.scores import Scores
+from pacdiag.scoring.scores import Scores, column
 
 _T = TypeVar("_T")
 #: A `bma` verdict gets a warning if it leaves open a gain of this share of the best loss.
@@ -37,6 +37,7 @@ def diagnose(
     votes: Any = None,
     weights: Any = None,
     prior: Any = None,
+    out_of_bag: Any = None,
     classes: Any = None,
     member_axis: int = 0,
     weights_fixed: bool = False,
@@ -57,7 +58,7 @@ def diagnose(
     labels : [examples]
     probs, log_likelihoods, means, scales, votes
         Other kinds of predictions, in place of ``logits``; see `score`.
-    weights, prior, classes, member_axis
+    weights, prior, out_of_bag, classes, member_axis
         See `score`. The weights are uniform by default.
     weights_fixed : bool
         Your word that the weights were chosen without these examples; see `certify`.
@@ -97,6 +98,7 @@ def diagnose(
         "scales": scales,
         "votes": votes,
         "prior": prior,
+        "out_of_bag": out_of_bag,
         "classes": classes,
     }
     if not isinstance(logits, Scores):
@@ -133,17 +135,14 @@ def diagnose(
         method: attempt(f"fitted_weights.{method}", fit_weights, method)
         for method in ("optimal", "bayes", "second_order")
     }
-    options = (INEQUALITIES, delta, scores.weights, weights_fixed)
-    certified: list[Certificate] = []
-    if second := attempt("certificates", certificates, "second_order", *options):
-        certified += attempt("certificates.direct", certificates, "direct", *options) or []
-        certified += second + certificates(scores, "first_order", *options)
+    fixed = are_fixed(scores, scores.weights, weights_fixed)
+    certified = guarantees(scores, fixed, delta, unavailable)
 
     quality = attempt("calibration", calibration, confidence_level=level)
     vote = parts["zero_one_loss"]
     accuracy = quality.accuracy if quality else 1 - vote.ensemble_loss if vote else None
     if accuracy is None:
-        unavailable["accuracy"] = "Accuracy needs predicted classes."
+        unavailable["accuracy"] = unavailable["decomposition.zero_one_loss"]
     return Report(
         pacdiag_version=__version__,
         kind=scores.kind,
@@ -152,12 +151,13 @@ def diagnose(
         n_classes=scores.n_classes,
         weights=scores.weights,
         prior=scores.prior,
-        weights_fixed=are_fixed(scores, scores.weights, weights_fixed),
+        weights_fixed=fixed,
         regime=regime,
         calibrated_regime=calibrated,
         decomposition=Decompositions(**parts),
         fitted_weights=FittedWeights(**fitted),
-        certificates=tuple(certified),
+        certificates=certified,
+        out_of_bag_errors=_out_of_bag_errors(scores),
         accuracy=accuracy,
         disagreement=attempt("disagreement", agreement.disagreement),
         calibration=quality,
@@ -172,6 +172,14 @@ def diagnose(
     )
 
 
+def _out_of_bag_errors(scores: Scores) -> tuple[float | None, ...] | None:
+    if scores.out_of_bag is None:
+        return None
+    wrong = column(scores, "predicted", "A diagnosis", out_of_bag=True) != scores.labels
+    pairs = zip(wrong, scores.out_of_bag, strict=True)
+    return tuple(float(own[mask].mean()) if mask.any() else None for own, mask in pairs)
+
+
 def _input_warnings(scores: Scores) -> Iterator[str]:
     if at_chance := agreement.members_at_chance(scores):
         yield (
@@ -184,7 +192,7 @@ def _input_warnings(scores: Scores) -> Iterator[str]:
             f"With {count(size, 'member')} and {count(n, 'example')}, swapped axes cannot be "
             "detected. If the examples come first, pass member_axis=1 (--member-axis 1)."
         )
-    if (table := scores.log_likelihoods) is not None:
+    if (table := scores.log_likelihoods) is not None and scores.out_of_bag is None:
         if scores.kind == "log_likelihoods" and table.min() >= 0 < table.max():
             yield (
                 "No log-likelihood is negative. That can be right for densities; losses must be "
@@ -206,6 +214,6 @@ def _result_warnings(*results: Regime | Weights | None) -> Iterator[str]:
                 f"The verdict leaves open a gain of {share:.0%} of the best member's loss. Losses "
                 "this small need a smaller tolerance= (--tolerance)."
             )
-    gap = max((result.optimality_gap for result in results if result), default=0.0)
+    gap = max((result.optimality_gap or 0.0 for result in results if result), default=0.0)
     if gap >= solvers.TOLERANCE:
         yield f"Fitted weights did not converge: their objective may be {gap:.2g} too high."

@@ -57,7 +57,10 @@ class Report(Result):
     fitted_weights
         With ``optimal``, ``bayes`` and ``second_order``, each a `Weights`.
     certificates : tuple of Certificate
-        The first is the one to quote: it is picked by a rule that does not look at the values.
+        The first for each loss is the one to quote: a rule that does not look at the values picks
+        it. All are for ``weights``, except those with the bound ``"cross"``.
+    out_of_bag_errors : tuple
+        With ``out_of_bag=``, each member's error rate on the examples it never trained on.
     accuracy : float
         Of the averaged probabilities or, for hard votes, of the vote.
     disagreement : float
@@ -82,6 +85,7 @@ class Report(Result):
     decomposition: Decompositions
     fitted_weights: FittedWeights
     certificates: tuple[Certificate, ...]
+    out_of_bag_errors: tuple[float | None, ...] | None
     accuracy: float | None
     disagreement: float | None
     calibration: Calibration | None

@@ -10,9 +10,8 @@ import numpy as np
 
 from pacdiag._results import Interval
 from pacdiag._words import count, number
-from pacdiag.bounds.certificate import confidence_words, rounded_up
 from pacdiag.measures.decomposition import Decomposition
-from pacdiag.report import verdict
+from pacdiag.report import guarantee_text, verdict
 from pacdiag.report.layout import paragraph, table
 from pacdiag.scoring.mixing import SMOOTHING
 
@@ -21,28 +20,24 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 20
 _LOSSES = {"log": "log loss", "squared": "squared error", "zero_one": "error rate"}
-_BOUNDS = {
-    "direct": ("direct", "fixed in advance"),
-    "second_order": ("second order", "fixed, or tuned here"),
-    "first_order": ("first order", "fixed, or tuned here"),
-}
 
 
 def render(report: Report) -> str:
     parts = report.decomposition
-    main = parts.log_loss or parts.squared_loss or parts.zero_one_loss
-    assert main is not None
-    sections = [
-        _heading(report, main),
-        _regime(report),
-        _against_best(report, main),
-        _why(report, main),
-        _guarantees(report),
-        _members(report, main),
-        _calibration(report),
-        _bullets("Notes", (*report.notes, *_omissions(report))),
-        _bullets("Warnings", report.warnings),
-    ]
+    if main := parts.log_loss or parts.squared_loss or parts.zero_one_loss:
+        sections = [
+            _heading(report, main),
+            _regime(report),
+            _against_best(report, main),
+            _why(report, main),
+            guarantee_text.section(report),
+            _members(report, main),
+            _calibration(report),
+            _bullets("Notes", (*report.notes, *_omissions(report))),
+        ]
+    else:
+        sections = [*_out_of_bag(report), _bullets("Notes", report.notes)]
+    sections.append(_bullets("Warnings", report.warnings))
     return "\n\n".join(text for section in sections if (text := "\n".join(section)))
 
 
@@ -55,12 +50,16 @@ def _row(label: str, value: float | None, interval: Interval | None) -> list[str
     return [label, number(value), str(interval or "")]
 
 
-def _heading(report: Report, main: Decomposition) -> Iterator[str]:
+def _sizes(report: Report) -> str:
     sizes = [count(len(report.names), "member"), count(report.n_examples, "example")]
     if report.n_classes:
         sizes.append(count(report.n_classes, "class"))
+    return ", ".join(sizes)
+
+
+def _heading(report: Report, main: Decomposition) -> Iterator[str]:
     unit = " in nats" if main.loss == "log" else ""
-    yield f"Ensemble of {', '.join(sizes)}"
+    yield f"Ensemble of {_sizes(report)}"
     yield (
         f"Losses are {_LOSSES[main.loss]}{unit}; lower is better. "
         f"[a, b] is an approximate {100 * main.confidence_level:.10g}% interval."
@@ -189,39 +188,18 @@ def _why(report: Report, main: Decomposition) -> Iterator[str]:
     yield from paragraph(*sentences)
 
 
-def _guarantees(report: Report) -> Iterator[str]:
-    if not report.certificates:
-        yield "4. Guarantees: none"
-        yield from paragraph(report.unavailable["certificates"])
-        return
-    first, classes = report.certificates[0], report.n_classes or 2
-    yield "4. Guarantees"
-    if first.vacuous:
-        caveat = "That is vacuous: it is the largest possible loss."
-    elif first.value >= math.log(classes):
-        caveat = f"That is no better than a uniform guess, which loses {math.log(classes):.4f}."
-    else:
-        caveat = ""
-    yield from paragraph(
-        f"With probability at least {confidence_words(first.delta)}, the ensemble's expected log "
-        f"loss on new data is at most {rounded_up(first.value)}.",
-        caveat,
-        "This is for the weighted average of probabilities, smoothed to "
-        f"{1 - first.smoothing:g} p + {first.smoothing:g}/{classes}. It assumes independent "
-        "examples, drawn like the new data, that played no part in training or choosing the "
-        "members.",
-    )
-    rows = [["bound", "on sample", "Bernstein", "kl", "valid if the weights were"]]
-    for bound, (label, scope) in _BOUNDS.items():
-        if own := [c for c in report.certificates if c.bound == bound]:
-            values = ["vacuous" if c.vacuous else rounded_up(c.value) for c in own]
-            rows.append([label, number(own[0].empirical), *values, scope])
-    yield from table(rows, "<>>><")
-    yield from paragraph(
-        "Each holds on its own, for the given weights: quote the first, or one chosen beforehand, "
-        "not the least.",
-        report.unavailable.get("certificates.direct", ""),
-    )
+def _out_of_bag(report: Report) -> list[Iterator[str]]:
+    errors = [error for error in report.out_of_bag_errors or () if error is not None]
+    lines = [
+        f"Ensemble of {_sizes(report)}, scored out of bag",
+        *paragraph(report.unavailable["regime"]),
+    ]
+    if errors:
+        lines += paragraph(
+            f"A member's error rate is {np.mean(errors):.2%} on average, from {min(errors):.2%} to "
+            f"{max(errors):.2%}."
+        )
+    return [iter(lines), guarantee_text.section(report, "Guarantees")]
 
 
 def _members(report: Report, main: Decomposition) -> Iterator[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pacdiag._types import Array, Floats
 from pacdiag.inputs.predictions import Predictions
+from pacdiag.scoring.mixing import errors_of
 from pacdiag.scoring.tile import TIE, Tile, map_class_tiles
 
 
@@ -78,3 +79,16 @@ def mixture_probabilities(predictions: Predictions, weights: Floats) -> Floats:
 
     map_class_tiles(work, predictions)
     return out
+
+
+def mixture_errors(predictions: Predictions, candidates: Floats) -> Array:
+    """Count the errors of the mixture at each row of ``candidates``, [candidates, members]."""
+    labels = predictions.labels
+    assert labels is not None
+
+    def work(tile: Tile, rows: slice) -> Array:
+        probs = np.array([tile.probabilities(m).T for m in range(candidates.shape[1])])
+        return errors_of(np.tensordot(candidates, probs, 1), labels[rows])
+
+    copies = sum(candidates.shape) // 8
+    return np.asarray(np.sum(map_class_tiles(work, predictions, copies=copies), axis=0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from pacdiag._types import Array, Floats
 from pacdiag.scoring.tile import TIE
-from pacdiag.scoring.tiling import per_example, weighted
+from pacdiag.scoring.tiling import map_tiles, per_example, weighted
 
 #: The share s of the uniform distribution in the smoothed predictor (1 - s) p + s / K.
 SMOOTHING = 1e-3
@@ -25,6 +25,11 @@ def relative(log_likelihoods: Floats) -> tuple[Floats, Floats]:
         logs = log_likelihoods - peak
     logs[:, peak == -math.inf] = 0
     return logs, peak
+
+
+def likelihood_ratios(log_likelihoods: Floats) -> Floats:
+    """Return each likelihood divided by its example's largest."""
+    return per_example(lambda tile: [np.exp(relative(tile)[0])], log_likelihoods)[0]
 
 
 def active(table: Array, weights: Floats) -> tuple[Array, Floats]:
@@ -65,3 +70,25 @@ def vote(predicted: Array, weights: Floats) -> tuple[Array, Array]:
 
     winners, tied = per_example(work, predicted)
     return winners, tied
+
+
+def vote_errors(predicted: Array, labels: Array, candidates: Floats) -> Array:
+    """Count the errors of the vote at each row of ``candidates``, [candidates, members]."""
+
+    def work(rows: slice) -> Array:
+        # Numbering only the classes that an example's voters and label name keeps their order.
+        table = np.vstack([predicted[:, rows], labels[rows]])
+        order = np.argsort(table, axis=0, kind="stable")
+        ranks = np.zeros(table.shape, np.intp)
+        steps = np.diff(np.take_along_axis(table, order, axis=0), axis=0) != 0
+        np.put_along_axis(ranks, order[1:], steps.cumsum(axis=0), axis=0)
+        ballots = ranks[:-1, :, None] == np.arange(ranks.max() + 1)
+        return errors_of(np.tensordot(candidates, ballots.astype(np.float64), 1), ranks[-1])
+
+    return np.asarray(np.sum(map_tiles(work, len(labels), 2 * sum(candidates.shape)), axis=0))
+
+
+def errors_of(shares: Floats, labels: Array) -> Array:
+    """Count the errors of [predictors, examples, classes], with ties to the lowest class."""
+    leading = shares >= shares.max(axis=2, keepdims=True) - TIE
+    return np.asarray((leading.argmax(axis=2) != labels).sum(axis=1))

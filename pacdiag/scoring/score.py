@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pacdiag._types import Array
-from pacdiag.inputs.predictions import Predictions, from_arguments
+from pacdiag.inputs.predictions import Predictions, from_arguments, with_out_of_bag
 from pacdiag.inputs.weights import read_weights
 from pacdiag.scoring.class_pass import class_pass, mixture_probabilities
 from pacdiag.scoring.mixing import log_mixture, vote
@@ -27,6 +27,7 @@ def score(
     votes: Any = None,
     weights: Any = None,
     prior: Any = None,
+    out_of_bag: Any = None,
     classes: Any = None,
     member_axis: int = 0,
 ) -> Scores:
@@ -54,6 +55,9 @@ def score(
     weights, prior : [members] or dict, optional
         Each sums to 1. The prior, uniform by default, must not depend on these examples. The
         weights default to the prior; any others count as tuned on these examples.
+    out_of_bag : [members, examples] of bool, optional
+        True where a member never trained on the example, as in bagging. The masks must have been
+        drawn without looking at the data. Only the majority-vote bounds then apply.
     classes : int or list, optional
         The number of classes, or their names in column order.
     member_axis : int
@@ -88,6 +92,8 @@ def score(
         classes,
         member_axis,
     )
+    if out_of_bag is not None:
+        predictions = with_out_of_bag(predictions, out_of_bag, member_axis)
     pi = read_weights(prior, predictions.names, "prior")
     rho = pi if weights is None else read_weights(weights, predictions.names)
 
@@ -105,7 +111,9 @@ def score(
         n_classes=predictions.classes.size,
         weights=rho,
         prior=pi,
+        class_names=predictions.classes.values and tuple(map(str, predictions.classes.values)),
         labels=predictions.labels,
+        out_of_bag=predictions.out_of_bag,
         notes=notes,
         warnings=predictions.warnings,
         **columns,

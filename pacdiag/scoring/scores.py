@@ -26,7 +26,10 @@ _NEEDS = {
     "confidence": "class scores (logits or probabilities)",
     "means": "regression means",
 }
-_SHARED = ("kind", "names", "n_classes", "weights", "prior")
+OUT_OF_BAG_ONLY = (
+    "With out_of_bag=, no example is new to every member, so only the majority-vote bounds apply."
+)
+_SHARED = ("kind", "names", "n_classes", "class_names", "weights", "prior")
 _SPOT_CHECKS = 32
 
 
@@ -40,12 +43,14 @@ class Scores:
     ----------
     kind : {"class_scores", "log_likelihoods", "means", "votes"}
         What was scored.
-    names, n_members, n_examples, n_classes
+    names, n_members, n_examples, n_classes, class_names
         ``n_classes`` is None where it is unknown; it is never inferred from the labels.
     weights, prior : ndarray, [members]
         The ensemble's weights, and the prior that bounds measure them against.
     labels : ndarray, [examples]
         Class indices or regression targets.
+    out_of_bag : ndarray, [members, examples]
+        True where a member never trained on the example; None if all examples are held out.
     log_likelihoods, predicted, confidence, entropy, means, scales : ndarray, [members, examples]
         Each member's log-likelihood of the label, top class, its probability and the entropy in
         nats; for regression, the predictive means and standard deviations.
@@ -61,7 +66,9 @@ class Scores:
     n_classes: int | None
     weights: Floats
     prior: Floats
+    class_names: tuple[str, ...] | None = None
     labels: Array | None = None
+    out_of_bag: Array | None = None
     log_likelihoods: Floats | None = None
     predicted: Array | None = None
     confidence: Floats | None = None
@@ -75,6 +82,7 @@ class Scores:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     _predictions: Predictions | None = None
+    _rows: Array | None = None  # which of their examples these are, if not all
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
@@ -100,7 +108,7 @@ class Scores:
             return self
         if self.kind != "class_scores":
             return dataclasses.replace(self, weights=rho)
-        columns, _ = class_pass(source(self, "The mixture at new weights"), rho)
+        columns, _ = class_pass(source(self, "The mixture at new weights"), rho, self._rows)
         mixture = {name: v for name, v in vars(columns).items() if name.startswith("mixture_")}
         return dataclasses.replace(self, weights=rho, **mixture)
 
@@ -120,7 +128,7 @@ class Scores:
                 if name in _SHARED:
                     same = np.array_equal(value, other)
                 else:
-                    same = name == "_predictions" or (value is None) == (other is None)
+                    same = name.startswith("_") or (value is None) == (other is None)
                 if not same:
                     raise InputError(
                         f"Scores 0 and {index} differ in {name}, and cannot be joined."
@@ -128,7 +136,7 @@ class Scores:
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(table, name) for table in tables], axis=-1)
             for name, value in vars(first).items()
-            if isinstance(value, np.ndarray) and name not in _SHARED
+            if isinstance(value, np.ndarray) and name not in (*_SHARED, "_rows")
         }
         return dataclasses.replace(
             first,
@@ -136,6 +144,7 @@ class Scores:
             notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
             warnings=tuple(dict.fromkeys(text for table in tables for text in table.warnings)),
             _predictions=None,
+            _rows=None,
             **columns,
         )
 
@@ -154,8 +163,23 @@ def weights_for(scores: Scores, weights: Any) -> Floats:
     return scores.weights if weights is None else read_weights(weights, scores.names)
 
 
-def column(scores: Scores, name: str, purpose: str) -> Array:
-    """Return a column, or refuse with the reason why this input has none."""
+def subset(scores: Scores, rows: Array) -> Scores:
+    """Return the table of some of the examples."""
+    columns: dict[str, Any] = {
+        name: value.take(rows, axis=-1)
+        for name, value in vars(scores).items()
+        if isinstance(value, np.ndarray) and name not in _SHARED
+    }
+    return dataclasses.replace(scores, n_examples=len(rows), **{"_rows": rows, **columns})
+
+
+def column(scores: Scores, name: str, purpose: str, *, out_of_bag: bool = False) -> Array:
+    """Return a column, or refuse with the reason why this input has none.
+
+    Only a caller that honours the ``out_of_bag`` mask may read a table that has one.
+    """
+    if scores.out_of_bag is not None and not out_of_bag:
+        raise Unavailable(OUT_OF_BAG_ONLY)
     value: Array | None = getattr(scores, name)
     if value is not None:
         return value
@@ -178,7 +202,8 @@ def source(scores: Scores, purpose: str) -> Predictions:
     if scores._predictions is None:
         raise Unavailable(f"{purpose} needs the class scores, which this table no longer has.")
     rows = np.unique(np.linspace(0, scores.n_examples - 1, _SPOT_CHECKS).astype(np.intp))
-    again, _ = class_pass(scores._predictions, scores.weights, rows)
+    examples = rows if scores._rows is None else scores._rows[rows]
+    again, _ = class_pass(scores._predictions, scores.weights, examples)
     for name in ("log_likelihoods", "entropy"):
         now, then = getattr(again, name), getattr(scores, name)
         if then is not None and not np.allclose(now, then[:, rows], rtol=1e-9, atol=1e-9):

@@ -36,9 +36,15 @@ class Scored(NamedTuple):
 
 
 def map_class_tiles(
-    work: Callable[["Tile", slice], _T], predictions: Predictions, examples: Array | None = None
+    work: Callable[["Tile", slice], _T],
+    predictions: Predictions,
+    examples: Array | None = None,
+    copies: int = 1,
 ) -> list[_T]:
-    """Call ``work(tile, rows)`` over all examples, or over positions in a list of them."""
+    """Call ``work(tile, rows)`` over all examples, or over positions in a list of them.
+
+    Work that holds many ``copies`` of a tile gets smaller ones.
+    """
     assert predictions.classes.size is not None
     own = threading.local()  # fresh memory for every tile would cost a page fault every 4 kB
 
@@ -48,7 +54,7 @@ def map_class_tiles(
         )
 
     n = predictions.n_examples if examples is None else len(examples)
-    return map_tiles(run, n, predictions.classes.size)
+    return map_tiles(run, n, predictions.classes.size * max(copies, 1))
 
 
 class Tile:
@@ -89,6 +95,13 @@ class Tile:
         scores = self.buffer("scores", dtype)
         np.copyto(scores, block.T)
         return scores
+
+    def probabilities(self, m: int) -> Floats:
+        """Return member m's probabilities in a new array. They must have been checked before."""
+        mass = self.read(m).astype(np.float64)
+        if self.predictions.kinds[m] == "logits":
+            mass = np.exp(mass - mass.max(axis=0))
+        return np.asarray(mass / mass.sum(axis=0))
 
     def _two_columns(self, m: int, positive: Floats) -> Floats:
         if self.predictions.kinds[m] == "logits":

@@ -1,0 +1,106 @@
+"""Certificates from the deployed predictor's own losses, at fixed weights or at tuned ones."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from pacdiag._errors import Unavailable
+from pacdiag._types import Array, Floats
+from pacdiag.bounds import log_loss
+from pacdiag.bounds.candidates import candidates
+from pacdiag.bounds.certificate import Certificate
+from pacdiag.bounds.inequalities import binomial_upper
+from pacdiag.bounds.request import Request
+from pacdiag.bounds.tuning import tune
+from pacdiag.bounds.voters import Voters
+from pacdiag.measures import solvers
+from pacdiag.scoring import class_pass
+from pacdiag.scoring.mixing import likelihood_ratios, smooth, vote, vote_errors
+from pacdiag.scoring.scores import Scores, column, source, subset
+
+_PURPOSE = "A direct certificate"
+_REFITTED = "It covers these weights only, and not a refit on all the examples."
+
+
+def fixed(request: Request) -> Certificate:
+    return _counted(request, "direct", "The weights were chosen without them.")
+
+
+def split(request: Request) -> Certificate:
+    """Tune on a fifth of the examples, and count on the rest."""
+    return _tuned_then_counted(request, "split", *_parts(request.scores, 5))
+
+
+def cross(request: Request) -> Certificate:
+    """Tune on each half, count on the other, and keep the weights with the smaller bound."""
+    halved, parts = dataclasses.replace(request, delta=request.delta / 2), _parts(request.scores, 2)
+    both = [_tuned_then_counted(halved, "cross", a, b) for a, b in (parts, parts[::-1]) if len(b)]
+    return dataclasses.replace(min(both, key=lambda c: c.value), delta=request.delta)
+
+
+def occam(request: Request) -> Certificate:
+    """Tune on all the examples, and pay for the simple weights that are deployed."""
+    weights, log_masses, errors = _searched(request)
+    n, log_delta = request.scores.n_examples, math.log(request.delta)
+    best = np.argmin(
+        [binomial_upper(k, n, log_delta + mass) for k, mass in zip(errors, log_masses, strict=True)]
+    )
+    chosen = dataclasses.replace(request, weights=weights[best].copy())
+    return _counted(chosen, "occam", "It covers these rounded weights only.", -log_masses[best])
+
+
+def _counted(request: Request, bound: str, chosen: str, cost: float = 0.0) -> Certificate:
+    if request.loss == "log":
+        return log_loss.certificate(request, "direct", bound, chosen)
+    scores = request.scores
+    if request.predictor == "vote":
+        predicted = vote(column(scores, "predicted", _PURPOSE), request.weights)[0]
+    else:
+        column(scores, "confidence", _PURPOSE)
+        predicted = column(scores.with_weights(request.weights), "mixture_predicted", _PURPOSE)
+    errors, n = int((predicted != column(scores, "labels", _PURPOSE)).sum()), scores.n_examples
+    value = binomial_upper(errors, n, math.log(request.delta) - cost)
+    return request.answer(bound, value, errors / n, chosen, inequality="binomial", kl=cost)
+
+
+def _parts(scores: Scores, fraction: int) -> list[Array]:
+    """Split the examples by a rule that does not look at them."""
+    order = np.random.default_rng(0).permutation(scores.n_examples)
+    return [np.sort(rows) for rows in np.split(order, [scores.n_examples // fraction])]
+
+
+def _tuned_then_counted(
+    request: Request, bound: str, tuning: Array, counting: Array
+) -> Certificate:
+    weights = request.scores.prior
+    if len(tuning):
+        part = dataclasses.replace(request, scores=subset(request.scores, tuning))
+        if request.predictor == "average":
+            weights = _stacked(part)
+        else:
+            searched, _, errors = _searched(part)
+            weights = searched[errors.argmin()].copy()
+    rest = dataclasses.replace(request, scores=subset(request.scores, counting), weights=weights)
+    return _counted(rest, bound, _REFITTED)
+
+
+def _stacked(request: Request) -> Floats:
+    table = column(request.scores, "log_likelihoods", _PURPOSE)
+    if (classes := request.scores.n_classes) is None:
+        raise Unavailable(f"{_PURPOSE} needs the number of classes: pass classes= (--classes).")
+    return solvers.best_mixture(likelihood_ratios(smooth(table, classes, request.smoothing)))[0]
+
+
+def _searched(request: Request) -> tuple[Floats, Floats, Array]:
+    """Return candidate weights, the logs of their prior masses, and their numbers of errors."""
+    scores = request.scores
+    predicted, labels = (column(scores, name, _PURPOSE) for name in ("predicted", "labels"))
+    errors = (predicted != labels).mean(axis=1)
+    if request.predictor == "average":
+        weights, log_masses = candidates(errors, _stacked(request))
+        return weights, log_masses, class_pass.mixture_errors(source(scores, _PURPOSE), weights)
+    weights, log_masses = candidates(
+        errors, tune(Voters(scores, "vote"), "tandem", request.delta)[0]
+    )
+    return weights, log_masses, vote_errors(predicted, labels, weights)

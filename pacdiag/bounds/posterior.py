@@ -1,0 +1,49 @@
+"""The certificate for a stochastic posterior, from its draws' losses on the training data."""
+
+import math
+from numbers import Real
+
+import numpy as np
+
+from pacdiag._errors import InputError, check_count
+from pacdiag.bounds.certificate import Certificate
+from pacdiag.bounds.inequalities import kl_upper
+from pacdiag.bounds.request import INDEPENDENT, Request
+from pacdiag.scoring.mixing import smooth
+from pacdiag.scoring.scores import column
+
+_ASSUMPTIONS = (
+    INDEPENDENT,
+    "The prior was chosen without them, and the KL given is that of the posterior from it.",
+    "The predictions come from {draws:,} independent draws from the posterior, none selected or "
+    "dropped, each used equally often.",
+)
+
+
+def certificate(request: Request, kl: object, draws: object) -> Certificate:
+    scores, ceiling, purpose = request.scores, request.ceiling, "The posterior's certificate"
+    if not isinstance(kl, Real) or not float(kl) >= 0:
+        raise InputError(
+            f"{purpose} needs kl=, the KL divergence of the posterior from its prior in nats, not "
+            f"divided by n; got {kl!r}. Trained point estimates have none: use held-out examples."
+        )
+    if np.ptp(request.weights) > 1e-12:
+        raise InputError(f"{purpose} is for equally weighted draws: leave the weights out.")
+    n, most = scores.n_examples, scores.n_members * scores.n_examples
+    count = check_count("draws", scores.n_members if draws is None else draws)
+    if count > most:
+        raise InputError(f"draws is {count:,}, but there are only {most:,} predictions.")
+
+    if request.loss == "log":
+        assert scores.n_classes is not None
+        table = column(scores, "log_likelihoods", purpose)
+        mean = -float(smooth(table, scores.n_classes, request.smoothing).mean())
+    else:
+        wrong = column(scores, "predicted", purpose) != column(scores, "labels", purpose)
+        mean = float(wrong.mean())
+    log_delta = math.log(request.delta)
+    on_sample = kl_upper(min(max(mean / ceiling, 0), 1), (math.log(2) - log_delta) / count)
+    value = kl_upper(on_sample, (float(kl) + math.log(4 * math.sqrt(n)) - log_delta) / n)
+    assumptions = tuple(text.format(draws=count) for text in _ASSUMPTIONS)
+    fields = {"inequality": "kl", "kl": float(kl), "assumptions": assumptions}
+    return request.answer("posterior", ceiling * value, mean, "", **fields)

@@ -1,0 +1,80 @@
+"""Weights that make a majority-vote bound small. Any weights are valid; this affects tightness."""
+
+import numpy as np
+import scipy
+
+from pacdiag._types import Floats
+from pacdiag.bounds.vote import BOUNDS, best_lambda
+from pacdiag.bounds.voters import Voters
+from pacdiag.measures.solvers import softmax
+
+#: The C-bounds are left out: they are flat where they are vacuous, and rarely the tightest.
+TUNABLE = tuple(name for name in BOUNDS if name not in ("c1", "c2", "ctd"))
+_MOST_STEPS = 500
+_NUDGE = 1e-7
+
+
+def tune(voters: Voters, name: str, delta: float) -> tuple[Floats, bool]:
+    """Return weights at a local minimum of a bound, and whether the search came to rest."""
+    bound, prior = BOUNDS[name], voters.prior
+    if not bound.applies(voters.moments(prior)):
+        return prior, True
+    if not bound.needs_pairs:
+        return _alternated(voters, delta)
+    # From the prior, the offset bounds can stall where they are flat.
+    starts = [prior] if name == "tandem" else [prior, tune(voters, "tandem", delta)[0]]
+    found = [_descended(voters, name, delta, start) for start in starts]
+    return min(found, key=lambda pair: bound.formula(voters.moments(pair[0]), delta))
+
+
+def _alternated(voters: Voters, delta: float) -> tuple[Floats, bool]:
+    """Minimise the lambda bound over its rate and its weights in turn; each has a closed form."""
+    weights, value = voters.prior, np.inf
+    with np.errstate(divide="ignore"):
+        log_prior = np.log(voters.prior)
+    for _ in range(_MOST_STEPS):
+        moments = voters.moments(weights)
+        value, last = BOUNDS["lambda"].formula(moments, delta), value
+        if last - value < 1e-12:
+            return weights, True
+        weights = softmax(log_prior - best_lambda(moments, delta) * voters.n_single * voters.errors)
+    return weights, False
+
+
+def _descended(voters: Voters, name: str, delta: float, start: Floats) -> tuple[Floats, bool]:
+    """Run L-BFGS on the weights' logarithms.
+
+    A bound depends on the weights only through a few moments, whose gradients are exact, so a
+    difference in each moment gives the whole gradient.
+    """
+    formula, free = BOUNDS[name].formula, voters.prior > 0
+    log_prior = np.log(voters.prior[free])
+
+    def weights_at(logs: Floats) -> Floats:
+        weights = np.zeros(len(free))
+        weights[free] = softmax(logs)
+        weights[weights < 1e-100] = 0  # subnormal numbers are slow
+        return weights
+
+    def value_and_gradient(logs: Floats) -> tuple[float, Floats]:
+        weights = weights_at(logs)
+        moments = voters.moments(weights)
+        value, slope = formula(moments, delta), np.zeros(len(logs))
+        for field in "gibbs", "kl", *voters.pairs:
+            now = getattr(moments, field)
+            nudge = _NUDGE * (max(now, 1) if field == "kl" else -1 if now > 0.5 else 1)
+            if change := (formula(moments._replace(**{field: now + nudge}), delta) - value) / nudge:
+                if field in voters.pairs:
+                    slope += 2 * change * (voters.pairs[field] @ weights)[free]
+                else:
+                    slope += change * (logs - log_prior if field == "kl" else voters.errors[free])
+        return value, weights[free] * (slope - weights[free] @ slope)
+
+    result = scipy.optimize.minimize(
+        value_and_gradient,
+        np.log(np.maximum(start[free], 1e-6 * voters.prior[free])),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": _MOST_STEPS, "maxfun": 2 * _MOST_STEPS, "ftol": 1e-11, "gtol": 1e-9},
+    )
+    return weights_at(result.x), result.status != 1

@@ -1,0 +1,113 @@
+"""The members' errors, alone and in pairs: all that the majority-vote bounds need."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from pacdiag._errors import InputError, Unavailable
+from pacdiag._types import Array, Floats
+from pacdiag.bounds.inequalities import kl_divergence
+from pacdiag.scoring.scores import Scores, column, require_scores
+
+#: Values multiplied at once. Counts in float32 are exact below 2^24 examples.
+_CHUNK = 1 << 22
+#: Each table of pairs then takes 200 MB.
+_MOST_VOTERS = 5000
+
+
+class Moments(NamedTuple):
+    """Averages over one voter, or two, drawn from the weights."""
+
+    gibbs: float  # one is wrong
+    tandem: float  # both are wrong
+    split: float  # exactly one of two is wrong
+    kl: float
+    n_single: int  # the fewest examples behind a voter's error
+    n_pair: int  # and behind a pair's
+    # Within pairs, the unbiased variances and covariance of "both wrong" and "one wrong".
+    tandem_variance: float
+    split_variance: float
+    covariance: float
+
+
+class Voters:
+    """Error rates of voters and pairs, on the examples that they never trained on.
+
+    For the predictor "average", a voter's error is 1 minus its probability of the label.
+    """
+
+    def __init__(self, scores: Scores, predictor: str) -> None:
+        size, mask, purpose = scores.n_members, scores.out_of_bag, "A bound on the error"
+        if size > _MOST_VOTERS:
+            raise Unavailable(f"Bounds on pairs of members take at most {_MOST_VOTERS:,} of them.")
+        if predictor == "average":
+            table = column(scores, "log_likelihoods", purpose, out_of_bag=True)
+            if scores.n_classes is None:
+                raise Unavailable(f"{purpose} needs classes: pass classes= (--classes).")
+        else:
+            table = column(scores, "predicted", purpose, out_of_bag=True)
+            labels = column(scores, "labels", purpose, out_of_bag=True)
+
+        self.prior = scores.prior
+        both, first, counts = np.zeros((3, size, size))
+        for rows in _chunks(table):
+            if predictor == "average":
+                wrong = -np.expm1(table[:, rows])
+            else:
+                wrong = (table[:, rows] != labels[rows]).astype(np.float32)
+            if mask is None:
+                first += wrong.sum(axis=1, dtype=np.float64)[:, None]
+                counts += wrong.shape[1]
+            else:
+                seen = mask[:, rows].astype(wrong.dtype)
+                wrong *= seen
+                first += wrong @ seen.T
+                counts += seen @ seen.T
+            both += wrong @ wrong.T
+        self._counts, divisor = counts, np.maximum(counts, 1)
+        self.n_single, self.n_pair = int(counts.diagonal().min()), int(counts.min())
+        self.errors: Floats = first.diagonal() / divisor.diagonal()
+        tandem, split = both / divisor, (first + first.T - 2 * both) / divisor
+        unbiased = counts / np.maximum(counts - 1, 1)
+        #: The matrices behind each quadratic field of `Moments`.
+        self.pairs: dict[str, Floats] = {
+            "tandem": tandem,
+            "split": split,
+            "tandem_variance": unbiased * tandem * (1 - tandem),
+            "split_variance": unbiased * split * (1 - split),
+            "covariance": -unbiased * tandem * split,
+        }
+
+    def pooled(self, scores: Scores, unlabelled: Scores) -> "Voters":
+        """Add unlabelled examples to the rate at which exactly one of a pair is wrong."""
+        if not scores.n_classes == require_scores(unlabelled).n_classes == 2:
+            raise InputError(
+                "Unlabelled examples help with two classes only, where voters that differ have "
+                "exactly one error between them. For votes, score both sets with classes=2."
+            )
+        if unlabelled.names != scores.names or unlabelled.class_names != scores.class_names:
+            raise InputError("unlabelled must score the same members, with the same classes.")
+        predicted = column(unlabelled, "predicted", "Disagreement")
+        differing = self.pairs["split"] * self._counts
+        for rows in _chunks(predicted):
+            ones = predicted[:, rows].astype(np.float32)
+            one_way = ones @ (1 - ones).T
+            differing += one_way + one_way.T
+        pooled = copy.copy(self)
+        pooled.pairs = {**self.pairs, "split": differing / (self._counts + unlabelled.n_examples)}
+        pooled.n_pair += unlabelled.n_examples
+        return pooled
+
+    def moments(self, weights: Floats) -> Moments:
+        forms = {name: float(weights @ matrix @ weights) for name, matrix in self.pairs.items()}
+        forms["gibbs"] = float(weights @ self.errors)
+        for rate in "gibbs", "tandem", "split":
+            forms[rate] = min(max(forms[rate], 0.0), 1.0)
+        kl = kl_divergence(weights, self.prior)
+        return Moments(kl=kl, n_single=self.n_single, n_pair=self.n_pair, **forms)
+
+
+def _chunks(table: Array) -> list[slice]:
+    step = max(1, _CHUNK // len(table))
+    return [slice(start, start + step) for start in range(0, table.shape[1], step)]
