@@ -1,0 +1,30 @@
+"""Certify a random forest with no held-out set, and a deep ensemble with one."""
+
+from importlib.resources import files
+
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
+
+import pacdiag
+
+inputs, labels = make_classification(30_000, n_informative=5, class_sep=2, random_state=0)
+train, new = slice(10_000), slice(10_000, None)
+forest = RandomForestClassifier(30, random_state=0).fit(inputs[train], labels[train])
+
+print("A random forest, from its training data alone")
+scores = pacdiag.score(pacdiag.from_sklearn(forest, inputs[train], labels[train]))
+print(pacdiag.certify(scores))
+print(
+    f"Its error rate on new data turns out to be {1 - forest.score(inputs[new], labels[new]):.2%}."
+)
+
+print("\nFour Fashion-MNIST networks, equally weighted, on held-out images")
+scores = pacdiag.score(pacdiag.load(files("pacdiag.demo") / "independent.npz"))
+print(pacdiag.certify(scores, loss="zero_one"))
+
+print("\nThe same networks, with weights that the certificate tunes")
+print(pacdiag.certify(scores, loss="log", bound="cross"))
+
+print("\nTheir vote, with the weights that minimise the tandem bound")
+weights = pacdiag.fit_weights(scores, loss="zero_one", method="tandem").weights
+print(pacdiag.certify(scores, loss="zero_one", bound="tandem", weights=weights))
