@@ -4,8 +4,7 @@ import argparse
 from typing import Any
 
 from pacdiag._types import KINDS
-from pacdiag.inputs.load import load
-from pacdiag.report.diagnose import diagnose
+from pacdiag.cli import scale
 
 _DESCRIPTION = """\
 Say whether a mixture of your models beats the best of them, why, and what can be
@@ -75,22 +74,17 @@ def register(commands: Any) -> None:
         ("--delta", 0.05, "accepted probability that a guarantee fails"),
     ):
         add(flag, type=float, default=default, metavar="X", help=f"{meaning} (default: {default})")
+    scale.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    predictions = load(
-        args.files,
-        labels=args.labels,
-        kind=args.kind,
-        classes=args.classes,
-        member_axis=args.member_axis,
-        key=args.key,
-        labels_key=args.labels_key,
-    )
+    from pacdiag.report.diagnose import diagnose
+
+    names = ("labels", "kind", "classes", "member_axis", "key", "labels_key")
+    data, ensemble = scale.read(args, {name: getattr(args, name) for name in names})
     report = diagnose(
-        predictions,
-        weights=args.weights,
-        prior=args.prior,
+        data,
+        **ensemble,
         weights_fixed=args.weights_fixed,
         alpha=args.alpha,
         tolerance=args.tolerance,

@@ -49,6 +49,7 @@ class Predictions:
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     out_of_bag: Array | None = None
+    groups: Array | None = None
 
     @property
     def n_examples(self) -> int:
@@ -72,9 +73,26 @@ class Predictions:
 
 
 def from_arguments(
-    given: Mapping[Kind, Any], labels: Any, scales: Any, classes: Any, member_axis: int
+    given: Mapping[Kind, Any],
+    labels: Any,
+    scales: Any,
+    classes: Any,
+    member_axis: int,
+    *,
+    out_of_bag: Any = None,
+    groups: Any = None,
+    ignore_label: Any = None,
 ) -> Predictions:
     """Build predictions from the keywords that `score`, `diagnose` and `combine` share."""
+    predictions = _from_arguments(given, labels, scales, classes, member_axis)
+    if out_of_bag is not None:
+        predictions = with_out_of_bag(predictions, out_of_bag, member_axis)
+    return predictions if groups is None else replace(predictions, groups=np.asarray(groups))
+
+
+def _from_arguments(
+    given: Mapping[Kind, Any], labels: Any, scales: Any, classes: Any, member_axis: int
+) -> Predictions:
     kinds = [kind for kind, value in given.items() if value is not None]
     if len(kinds) != 1:
         found = " and ".join(kinds) or "none"

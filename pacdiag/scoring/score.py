@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pacdiag._types import Array
-from pacdiag.inputs.predictions import Predictions, from_arguments, with_out_of_bag
+from pacdiag.inputs.predictions import Predictions, from_arguments
 from pacdiag.inputs.weights import read_weights
 from pacdiag.scoring.class_pass import class_pass, mixture_probabilities
 from pacdiag.scoring.mixing import log_mixture, vote
@@ -28,8 +28,11 @@ def score(
     weights: Any = None,
     prior: Any = None,
     out_of_bag: Any = None,
+    groups: Any = None,
+    ignore_label: Any = None,
     classes: Any = None,
     member_axis: int = 0,
+    client: Any = None,
 ) -> Scores:
     """Read the predictions once, and keep the table that all measures and bounds need.
 
@@ -58,6 +61,11 @@ def score(
     out_of_bag : [members, examples] of bool, optional
         True where a member never trained on the example, as in bagging. The masks must have been
         drawn without looking at the data. Only the majority-vote bounds then apply.
+    groups : [examples], optional
+        An id for each row, where rows depend on each other: tokens of a document, or images of a
+        patient. Groups are then the independent units, and count equally.
+    ignore_label : optional
+        Leave out the examples with this label, such as -100 for padding.
     classes : int or list, optional
         The number of classes, or their names in column order.
     member_axis : int
@@ -91,9 +99,10 @@ def score(
         scales,
         classes,
         member_axis,
+        out_of_bag=out_of_bag,
+        groups=groups,
+        ignore_label=ignore_label,
     )
-    if out_of_bag is not None:
-        predictions = with_out_of_bag(predictions, out_of_bag, member_axis)
     pi = read_weights(prior, predictions.names, "prior")
     rho = pi if weights is None else read_weights(weights, predictions.names)
 
@@ -114,6 +123,7 @@ def score(
         class_names=predictions.classes.values and tuple(map(str, predictions.classes.values)),
         labels=predictions.labels,
         out_of_bag=predictions.out_of_bag,
+        groups=predictions.groups,
         notes=notes,
         warnings=predictions.warnings,
         **columns,

@@ -51,6 +51,8 @@ class Scores:
         Class indices or regression targets.
     out_of_bag : ndarray, [members, examples]
         True where a member never trained on the example; None if all examples are held out.
+    groups : ndarray, [examples]
+        The id of the independent unit that each row belongs to, as given.
     log_likelihoods, predicted, confidence, entropy, means, scales : ndarray, [members, examples]
         Each member's log-likelihood of the label, top class, its probability and the entropy in
         nats; for regression, the predictive means and standard deviations.
@@ -69,6 +71,7 @@ class Scores:
     class_names: tuple[str, ...] | None = None
     labels: Array | None = None
     out_of_bag: Array | None = None
+    groups: Array | None = None
     log_likelihoods: Floats | None = None
     predicted: Array | None = None
     confidence: Floats | None = None
