@@ -63,6 +63,8 @@ def test_the_masks_give_scikit_learns_out_of_bag_probabilities():
         (ensemble.ExtraTreesClassifier(3), "without bootstrap"),
         (forest(class_weight="balanced"), "depend on every label"),
         (type("Balanced", (ensemble.BaggingClassifier,), {})(), "looking at the labels"),
+        (bagging(linear_model.LogisticRegression(class_weight="balanced")), "every label"),
+        (bagging(ensemble.GradientBoostingClassifier(n_estimators=2)), "shows every row"),
         (ensemble.AdaBoostClassifier(n_estimators=3), "is boosted"),
         (ensemble.GradientBoostingClassifier(n_estimators=3), "is boosted"),
         (linear_model.LogisticRegression(), "in a list"),
@@ -80,6 +82,19 @@ def test_other_rows_than_the_training_data_are_refused():
     for rows in slice(None, None, -1), slice(300):
         with refused("not the model's training data"):
             pacdiag.from_sklearn(model, X[rows], Y[rows])
+    with refused("not drawn evenly"):
+        pacdiag.from_sklearn(model, np.tile(X, (2, 1)), np.tile(Y, 2))
+    with refused("so it is not held out"):
+        pacdiag.from_sklearn(model, X, Y, held_out=True)
+
+
+def test_masks_that_depend_on_the_labels_are_refused():
+    model = forest().fit(X, Y, sample_weight=1 + (Y == "cat"))
+    drawn = Y[np.concatenate(model.estimators_samples_)]
+    if (drawn == "cat").mean() < 0.42:
+        pytest.skip("this scikit-learn draws its samples without the weights")
+    with refused("sample weights"):
+        pacdiag.from_sklearn(model, X, Y)
 
 
 def test_held_out_examples_get_the_whole_diagnosis():
@@ -90,7 +105,7 @@ def test_held_out_examples_get_the_whole_diagnosis():
 
     model = ensemble.RandomForestRegressor(3, random_state=0).fit(X[:300], X[:300, 0])
     assert_allclose(
-        pacdiag.combine(pacdiag.from_sklearn(model, X, held_out=True)), model.predict(X)
+        pacdiag.combine(pacdiag.from_sklearn(model, -X, held_out=True)), model.predict(-X)
     )
 
 

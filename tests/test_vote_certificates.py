@@ -89,7 +89,9 @@ def test_a_million_examples_do_not_underflow():
 @pytest.mark.parametrize("n", [1, 2, 3, 10, 10**4, 10**7])
 @pytest.mark.parametrize("delta", [0.999, 0.05, 1e-300])
 def test_formulas_at_the_extremes(n, delta):
-    for (t, s), kl in itertools.product([(0, 0), (1, 0), (0.25, 0.5), (0.1, 0.2)], [0, 700, math.inf]):
+    for (t, s), kl in itertools.product(
+        [(0, 0), (1, 0), (0.25, 0.5), (0.1, 0.2)], [0, 700, math.inf]
+    ):
         moments = Moments(t + s / 2, t, s, kl, n, n, t * (1 - t), s * (1 - s), -t * s)
         for name, bound in BOUNDS.items():
             assert min(bound.empirical(moments), 1) <= bound.value(moments, delta) <= 1, name

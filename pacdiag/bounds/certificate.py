@@ -47,7 +47,7 @@ class Certificate(Result):
     vacuous : bool
         True if the value is the largest possible loss, and so says nothing.
     n_examples : int
-        How many examples were counted; out of bag, the fewest for any member or pair.
+        How many examples, or groups, were counted; out of bag, the fewest for any member or pair.
     assumptions : tuple of str
     """
 
@@ -75,7 +75,7 @@ class Certificate(Result):
             f"With probability at least {confidence_words(self.delta)}, {claim(self)}.",
             "That is vacuous: it is the largest possible loss." * self.vacuous,
             f"Bound: {self.bound}{shared}, by the {self.inequality} inequality, on "
-            f"{self.n_examples:,} examples (empirical {number(self.empirical)}, "
+            f"n = {self.n_examples:,} (empirical {number(self.empirical)}, "
             f"KL {number(self.kl)}, slack {number(self.slack)}).",
             f"Weights: {weights}" * (self.predictor != "gibbs"),
             " ".join(["Assumptions:", *self.assumptions]),

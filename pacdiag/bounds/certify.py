@@ -62,7 +62,8 @@ def certify(
     ----------
     scores : Scores
     loss : {"log", "zero_one"}, optional
-        By default the log loss, unless the input or the bound allows only the other.
+        By default the log loss, unless a predictor is named, or the input or the bound allows only
+        the error rate.
     bound : str or list of str, optional
         Given several, each gets an equal share of ``delta`` and the least is returned. The default
         depends on no value in the data, and covers the given weights: ``direct`` where it is
@@ -116,7 +117,9 @@ def certify(
     )
     if loss is None:
         errors_only = scores.kind == "votes" or scores.out_of_bag is not None
-        errors_only |= predictor == "vote" or any(name not in _BOUNDS["log"] for name in names)
+        errors_only |= predictor in ("vote", "average") or any(
+            name not in _BOUNDS["log"] for name in names
+        )
         loss = "zero_one" if errors_only else "log"
     check_choice("loss", loss, _BOUNDS)
     for name in names:
@@ -201,20 +204,25 @@ def certificates(
             found.append(log_loss.certificate(request, name, name, _PRIOR_FIXED))
         else:
             voters = voters or Voters(request.scores, request.predictor)
-            own = voters
+            own, assumed = voters, [_PRIOR_FIXED]
             if unlabelled is not None and name == "disagreement":
                 own = voters.pooled(request.scores, unlabelled)
-            found.append(_vote_certificate(request, name, own))
+                assumed.append(
+                    f"The same holds of {unlabelled.n_examples:,} other, unlabelled ones."
+                )
+            found.append(_vote_certificate(request, name, own, assumed))
     return found
 
 
-def _vote_certificate(request: Request, name: str, voters: Voters) -> Certificate:
+def _vote_certificate(
+    request: Request, name: str, voters: Voters, assumed: list[str]
+) -> Certificate:
     bound, moments = vote.bound_for(name, request.predictor), voters.moments(request.weights)
     return request.answer(
         name,
         bound.value(moments, request.delta),
         bound.empirical(moments),
-        _PRIOR_FIXED,
+        *assumed,
         inequality=bound.inequality,
         kl=moments.kl,
         n_examples=min(moments.n_single, moments.n_pair) if bound.needs_pairs else moments.n_single,

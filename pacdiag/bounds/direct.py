@@ -10,11 +10,12 @@ from pacdiag._types import Array, Floats
 from pacdiag.bounds import log_loss
 from pacdiag.bounds.candidates import candidates
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.bounds.inequalities import binomial_upper
+from pacdiag.bounds.inequalities import binomial_upper, kl_upper
 from pacdiag.bounds.request import Request
 from pacdiag.bounds.tuning import tune
 from pacdiag.bounds.voters import Voters
 from pacdiag.measures import solvers
+from pacdiag.measures.units import units_of
 from pacdiag.scoring import class_pass
 from pacdiag.scoring.mixing import likelihood_ratios, smooth, vote, vote_errors
 from pacdiag.scoring.scores import Scores, column, source, subset
@@ -42,9 +43,9 @@ def cross(request: Request) -> Certificate:
 def occam(request: Request) -> Certificate:
     """Tune on all the examples, and pay for the simple weights that are deployed."""
     weights, log_masses, errors = _searched(request)
-    n, log_delta = request.scores.n_examples, math.log(request.delta)
+    rates = errors / request.scores.n_examples
     best = np.argmin(
-        [binomial_upper(k, n, log_delta + mass) for k, mass in zip(errors, log_masses, strict=True)]
+        [_limit(request, r, -mass)[0] for r, mass in zip(rates, log_masses, strict=True)]
     )
     chosen = dataclasses.replace(request, weights=weights[best].copy())
     return _counted(chosen, "occam", "It covers these rounded weights only.", -log_masses[best])
@@ -59,15 +60,22 @@ def _counted(request: Request, bound: str, chosen: str, cost: float = 0.0) -> Ce
     else:
         column(scores, "confidence", _PURPOSE)
         predicted = column(scores.with_weights(request.weights), "mixture_predicted", _PURPOSE)
-    errors, n = int((predicted != column(scores, "labels", _PURPOSE)).sum()), scores.n_examples
-    value = binomial_upper(errors, n, math.log(request.delta) - cost)
-    return request.answer(bound, value, errors / n, chosen, inequality="binomial", kl=cost)
+    rate = float(units_of(scores).mean(predicted != column(scores, "labels", _PURPOSE)))
+    value, inequality = _limit(request, rate, cost)
+    return request.answer(bound, value, rate, chosen, inequality=inequality, kl=cost)
+
+
+def _limit(request: Request, rate: float, cost: float) -> tuple[float, str]:
+    units, log_delta = units_of(request.scores), math.log(request.delta) - cost
+    if units.grouped:  # a group's error rate is not 0 or 1
+        return kl_upper(rate, -log_delta / units.count), "kl"
+    return binomial_upper(round(rate * units.count), units.count, log_delta), "binomial"
 
 
 def _parts(scores: Scores, fraction: int) -> list[Array]:
-    """Split the examples by a rule that does not look at them."""
-    order = np.random.default_rng(0).permutation(scores.n_examples)
-    return [np.sort(rows) for rows in np.split(order, [scores.n_examples // fraction])]
+    units = units_of(scores)
+    parts = np.split(units.shuffled(), [units.count // fraction])
+    return [np.flatnonzero(units.rows_of(part)) for part in parts]
 
 
 def _tuned_then_counted(
@@ -89,7 +97,8 @@ def _stacked(request: Request) -> Floats:
     table = column(request.scores, "log_likelihoods", _PURPOSE)
     if (classes := request.scores.n_classes) is None:
         raise Unavailable(f"{_PURPOSE} needs the number of classes: pass classes= (--classes).")
-    return solvers.best_mixture(likelihood_ratios(smooth(table, classes, request.smoothing)))[0]
+    ratios = likelihood_ratios(smooth(table, classes, request.smoothing))
+    return solvers.best_mixture(ratios, units_of(request.scores).emphasis)[0]
 
 
 def _searched(request: Request) -> tuple[Floats, Floats, Array]:

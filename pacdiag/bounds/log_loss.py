@@ -16,6 +16,7 @@ from pacdiag._types import Floats
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.inequalities import bernstein_upper, kl_divergence, kl_upper
 from pacdiag.bounds.request import Request
+from pacdiag.measures.units import Units, units_of
 from pacdiag.scoring.mixing import smooth
 from pacdiag.scoring.tiling import per_example, weighted
 
@@ -28,10 +29,16 @@ def certificate(request: Request, variable: str, bound: str, chosen: str) -> Cer
     scores, ceiling, draws = request.scores, request.ceiling, DRAWS[variable]
     assert scores.log_likelihoods is not None
     assert scores.n_classes is not None
+    units = units_of(scores)
     mean, variance = _moments(
-        variable, scores.log_likelihoods, request.weights, scores.n_classes, request.smoothing
+        variable,
+        scores.log_likelihoods,
+        request.weights,
+        scores.n_classes,
+        request.smoothing,
+        units,
     )
-    n, mean = scores.n_examples, min(mean, ceiling)
+    n, mean = units.count, min(mean, ceiling)
     kl = kl_divergence(request.weights, scores.prior) if draws else 0.0
     if request.inequality == "bernstein":
         value = bernstein_upper(mean, variance, ceiling, draws * kl, n, request.delta)
@@ -42,9 +49,17 @@ def certificate(request: Request, variable: str, bound: str, chosen: str) -> Cer
 
 
 def _moments(
-    bound: str, log_likelihoods: Floats, weights: Floats, n_classes: int, smoothing: float
+    bound: str,
+    log_likelihoods: Floats,
+    weights: Floats,
+    n_classes: int,
+    smoothing: float,
+    units: Units,
 ) -> tuple[float, float]:
-    """Return the mean and variance of X over the examples and the members it draws."""
+    """Return the mean and variance of X over the examples and the members it draws.
+
+    A group's variance over members is taken as its rows' mean one, which can only be larger.
+    """
 
     def work(tile: Floats) -> list[Floats]:
         logs = smooth(tile, n_classes, smoothing)
@@ -62,5 +77,5 @@ def _moments(
         cross = weighted(weights, excess * squares)
         return [gibbs - second / 2, (loss_variance - cross) / 2 + (fourth + second**2) / 8]
 
-    means, variances = per_example(work, log_likelihoods)
+    means, variances = map(units.means, per_example(work, log_likelihoods))
     return max(float(means.mean()), 0.0), max(float(variances.mean() + means.var()), 0.0)

@@ -2,18 +2,19 @@
 
 import math
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from pacdiag._errors import InputError, check_count
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.inequalities import kl_upper
-from pacdiag.bounds.request import INDEPENDENT, Request
+from pacdiag.bounds.request import Request
+from pacdiag.measures.units import units_of
 from pacdiag.scoring.mixing import smooth
 from pacdiag.scoring.scores import column
 
 _ASSUMPTIONS = (
-    INDEPENDENT,
     "The prior was chosen without them, and the KL given is that of the posterior from it.",
     "The predictions come from {draws:,} independent draws from the posterior, none selected or "
     "dropped, each used equally often.",
@@ -29,7 +30,10 @@ def certificate(request: Request, kl: object, draws: object) -> Certificate:
         )
     if np.ptp(request.weights) > 1e-12:
         raise InputError(f"{purpose} is for equally weighted draws: leave the weights out.")
-    n, most = scores.n_examples, scores.n_members * scores.n_examples
+    units = units_of(scores)
+    if units.grouped and draws is not None:
+        raise InputError("With groups=, each member must be one draw: leave draws= out.")
+    n, most = units.count, scores.n_members * units.count
     count = check_count("draws", scores.n_members if draws is None else draws)
     if count > most:
         raise InputError(f"draws is {count:,}, but there are only {most:,} predictions.")
@@ -37,13 +41,13 @@ def certificate(request: Request, kl: object, draws: object) -> Certificate:
     if request.loss == "log":
         assert scores.n_classes is not None
         table = column(scores, "log_likelihoods", purpose)
-        mean = -float(smooth(table, scores.n_classes, request.smoothing).mean())
+        mean = -float(units.mean(smooth(table, scores.n_classes, request.smoothing)).mean())
     else:
         wrong = column(scores, "predicted", purpose) != column(scores, "labels", purpose)
-        mean = float(wrong.mean())
+        mean = float(units.mean(wrong).mean())
     log_delta = math.log(request.delta)
     on_sample = kl_upper(min(max(mean / ceiling, 0), 1), (math.log(2) - log_delta) / count)
     value = kl_upper(on_sample, (float(kl) + math.log(4 * math.sqrt(n)) - log_delta) / n)
     assumptions = tuple(text.format(draws=count) for text in _ASSUMPTIONS)
-    fields = {"inequality": "kl", "kl": float(kl), "assumptions": assumptions}
-    return request.answer("posterior", ceiling * value, mean, "", **fields)
+    fields: dict[str, Any] = {"inequality": "kl", "kl": float(kl), "held_out": False}
+    return request.answer("posterior", ceiling * value, mean, *assumptions, **fields)

@@ -7,10 +7,12 @@ from typing import Any
 from pacdiag._errors import Unavailable
 from pacdiag._types import Floats
 from pacdiag.bounds.certificate import Certificate
+from pacdiag.measures.units import units_of
 from pacdiag.scoring.mixing import SMOOTHING
 from pacdiag.scoring.scores import Scores, column
 
-INDEPENDENT = "The examples are independent draws from the distribution of the new data."
+_INDEPENDENT = "The examples are independent draws from the distribution of the new data."
+_GROUPED = "The groups are independent draws like new ones, and the loss is a group's average."
 _HELD_OUT = "They played no part in training or choosing the members."
 _OUT_OF_BAG = (
     "Those marked out of bag for a member played no part in training or choosing it, and were "
@@ -47,17 +49,25 @@ class Request:
         return math.log(self.scores.n_classes) - math.log(self.smoothing)
 
     def answer(
-        self, bound: str, value: float, empirical: float, chosen: str, **fields: Any
+        self,
+        bound: str,
+        value: float,
+        empirical: float,
+        *assumed: str,
+        held_out: bool = True,
+        **fields: Any,
     ) -> Certificate:
-        """Fill in a certificate. ``chosen`` is the assumption on the weights or the prior."""
+        """Fill in a certificate. ``assumed`` comes on top of independent, unseen data."""
         empirical = min(max(empirical, 0.0), self.ceiling)
         unseen = _HELD_OUT if self.scores.out_of_bag is None else _OUT_OF_BAG
+        units = units_of(self.scores)
+        independent = _GROUPED if units.grouped else _INDEPENDENT
         usual: dict[str, Any] = {
             "inequality": self.inequality,
             "weights": self.weights,
             "kl": 0.0,
-            "n_examples": self.scores.n_examples,
-            "assumptions": tuple(filter(None, (INDEPENDENT, unseen, chosen))),
+            "n_examples": units.count,
+            "assumptions": (independent, *[unseen] * held_out, *assumed),
         }
         return Certificate(
             value=value,

@@ -8,6 +8,7 @@ import numpy as np
 from pacdiag._errors import InputError, Unavailable
 from pacdiag._types import Array, Floats
 from pacdiag.bounds.inequalities import kl_divergence
+from pacdiag.measures.units import units_of
 from pacdiag.scoring.scores import Scores, column, require_scores
 
 #: Values multiplied at once. Counts in float32 are exact below 2^24 examples.
@@ -34,7 +35,9 @@ class Moments(NamedTuple):
 class Voters:
     """Error rates of voters and pairs, on the examples that they never trained on.
 
-    For the predictor "average", a voter's error is 1 minus its probability of the label.
+    For the predictor "average", a voter's error is 1 minus its probability of the label. With
+    groups, a rate is the mean of the groups' rates. Those are no more spread out than zeros and
+    ones, so every bound still holds.
     """
 
     def __init__(self, scores: Scores, predictor: str) -> None:
@@ -49,22 +52,27 @@ class Voters:
             table = column(scores, "predicted", purpose, out_of_bag=True)
             labels = column(scores, "labels", purpose, out_of_bag=True)
 
-        self.prior = scores.prior
+        self.prior, units = scores.prior, units_of(scores)
         both, first, counts = np.zeros((3, size, size))
         for rows in _chunks(table):
             if predictor == "average":
                 wrong = -np.expm1(table[:, rows])
             else:
                 wrong = (table[:, rows] != labels[rows]).astype(np.float32)
-            if mask is None:
+            if units.emphasis is not None:
+                shares = units.emphasis[rows] * (units.count / scores.n_examples)
+                first += (wrong @ shares)[:, None]
+                wrong = wrong * np.sqrt(shares)
+            elif mask is None:
                 first += wrong.sum(axis=1, dtype=np.float64)[:, None]
-                counts += wrong.shape[1]
             else:
                 seen = mask[:, rows].astype(wrong.dtype)
                 wrong *= seen
                 first += wrong @ seen.T
                 counts += seen @ seen.T
             both += wrong @ wrong.T
+        if mask is None:
+            counts += units.count
         self._counts, divisor = counts, np.maximum(counts, 1)
         self.n_single, self.n_pair = int(counts.diagonal().min()), int(counts.min())
         self.errors: Floats = first.diagonal() / divisor.diagonal()
@@ -88,7 +96,11 @@ class Voters:
             )
         if unlabelled.names != scores.names or unlabelled.class_names != scores.class_names:
             raise InputError("unlabelled must score the same members, with the same classes.")
+        if units_of(scores).grouped or units_of(unlabelled).grouped:
+            raise InputError("unlabelled= cannot be combined with groups=.")
         predicted = column(unlabelled, "predicted", "Disagreement")
+        if np.array_equal(predicted, column(scores, "predicted", "Disagreement", out_of_bag=True)):
+            raise InputError("unlabelled must be other examples than the labelled ones.")
         differing = self.pairs["split"] * self._counts
         for rows in _chunks(predicted):
             ones = predicted[:, rows].astype(np.float32)

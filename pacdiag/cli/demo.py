@@ -5,8 +5,7 @@ import json
 from importlib import resources
 from typing import Any
 
-from pacdiag.inputs.load import load
-from pacdiag.report.diagnose import diagnose
+import pacdiag
 from pacdiag.report.layout import WIDTH
 
 _ENSEMBLES = {
@@ -45,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     reports = {}
     for name in [args.ensemble] if args.ensemble else _ENSEMBLES:
         with resources.as_file(resources.files("pacdiag.demo") / f"{name}.npz") as path:
-            reports[name] = diagnose(load(path))
+            reports[name] = pacdiag.diagnose(pacdiag.load(path))
     if args.json:
         plain = {name: report.to_dict() for name, report in reports.items()}
         print(json.dumps(plain, indent=2, allow_nan=False))

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pacdiag
 from pacdiag._errors import InputError, check_count
 from pacdiag._storage import written_atomically
-from pacdiag.report.diagnose import diagnose
 
 if TYPE_CHECKING:
     from pacdiag.torch.datasets import Data
@@ -167,7 +167,7 @@ def run(args: argparse.Namespace) -> None:
             stored = {"format_version": _HISTORY_VERSION, "epochs": history}
             stream.write(json.dumps(stored, indent=2).encode())
         classes = data.classes or None
-        report = diagnose(
+        report = pacdiag.diagnose(
             predict(trained, data.test, out=result, classes=classes, device=world.device)
         )
         print(report.to_json() if args.json else report)

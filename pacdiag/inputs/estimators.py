@@ -7,14 +7,9 @@ import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import Array, Kind
+from pacdiag.inputs import bagging
 from pacdiag.inputs.arrays import as_array
 from pacdiag.inputs.predictions import Predictions, assemble, with_out_of_bag
-
-_BAGGED = (
-    "RandomForestClassifier", "ExtraTreesClassifier", "BaggingClassifier",
-    "RandomForestRegressor", "ExtraTreesRegressor", "BaggingRegressor",
-)  # fmt: skip
-_USE_HELD_OUT = "Pass other examples, with held_out=True."
 
 
 def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -> Predictions:
@@ -45,31 +40,41 @@ def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -
         return _listed({str(m): each for m, each in enumerate(model)}, X, y)
     _check_bagged(model)
     if not held_out:
-        _check_out_of_bag(model)
-    inputs = _as_fitted(model, X)
-    features = getattr(model, "estimators_features_", [slice(None)] * len(model.estimators_))
-    views = (inputs[:, own] for own in features)
-    names = [str(m) for m in range(len(features))]
+        bagging.check_model(model)
+    inputs, estimators = _as_fitted(model, X), model.estimators_
+    features = getattr(model, "estimators_features_", [slice(None)] * len(estimators))
+    names = [str(m) for m in range(len(estimators))]
+    samples = list(getattr(model, "estimators_samples_", ()))
+    matches = [
+        bagging.grew_on(estimator, inputs[:, own], drawn)
+        for estimator, own, drawn in zip(estimators, features, samples, strict=False)
+    ]
+    if held_out and matches and all(matches):
+        raise InputError("X is the model's training data, so it is not held out.")
+    if not held_out and False in matches:
+        raise InputError(
+            "X is not the model's training data in its order, or some rows had weight 0. If these "
+            "are examples that it never saw, pass held_out=True."
+        )
+    views = zip(estimators, (inputs[:, own] for own in features), strict=True)
     if not hasattr(model, "classes_"):
-        means = [each.predict(view) for each, view in zip(model.estimators_, views, strict=True)]
+        means = [estimator.predict(view) for estimator, view in views]
         return assemble(names, ["means"] * len(names), means, y, None, None)
 
-    # The members were fitted to the classes' indices.
-    indices, members, masks = np.arange(len(model.classes_)), [], []
-    samples = [None] * len(names) if held_out else model.estimators_samples_
-    for estimator, view, drawn in zip(model.estimators_, views, samples, strict=True):
-        members.append(_probabilities(estimator, view, indices))
-        if drawn is not None:
-            masks.append(_left_out(estimator, view, drawn))
+    classes, notes = as_array(model.classes_, "classes"), []
+    indices = np.arange(len(classes))  # which the members were fitted to
     kind: Kind = "probs"
-    if not held_out and all((member.max(axis=1) == 1).all() for member in members):
-        # With pure leaves the average is the vote, for which there are more bounds.
-        kind, members = (
-            "votes",
-            [as_array(model.classes_, "classes")[p.argmax(axis=1)] for p in members],
-        )
-    predictions = assemble(names, [kind] * len(names), members, y, None, model.classes_)
-    return predictions if held_out else with_out_of_bag(predictions, masks)
+    if not held_out and bagging.is_fully_grown(estimators[0]):
+        kind, members = "votes", [classes[e.predict(view).astype(np.intp)] for e, view in views]
+        notes.append("Fully grown trees vote as predict does, unless equal rows differ in label.")
+    else:
+        members = [_probabilities(estimator, view, indices) for estimator, view in views]
+    if not held_out and None in matches:
+        notes.append("Took X for the training data in its order, which only trees can confirm.")
+    predictions = assemble(names, [kind] * len(names), members, y, None, classes, notes)
+    if held_out:
+        return predictions
+    return with_out_of_bag(predictions, bagging.masks(samples, inputs.shape[0], predictions.labels))
 
 
 def _check_bagged(model: Any) -> None:
@@ -80,7 +85,7 @@ def _check_bagged(model: Any) -> None:
             "are no members and none is out of bag. Pass whole models in a list, with held-out "
             "examples."
         )
-    if not any(kind.__name__ in _BAGGED for kind in type(model).__mro__):
+    if not any(kind.__name__ in bagging.BAGGED for kind in type(model).__mro__):
         raise InputError(
             f"{name} is no forest or bagging model. Pass fitted estimators in a list, with "
             "held-out examples."
@@ -91,46 +96,17 @@ def _check_bagged(model: Any) -> None:
         raise InputError(f"This {name} has several outputs. Fit one for each.")
 
 
-def _check_out_of_bag(model: Any) -> None:
-    if type(model).__name__ not in _BAGGED:
-        reason = "may draw its samples by looking at the labels"
-    elif not hasattr(model, "classes_"):
-        reason = "is a regressor, and out-of-bag certificates are for the error rate"
-    elif not model.bootstrap:
-        reason = "was fitted without bootstrap, so it records no examples as out of bag"
-    elif getattr(model, "class_weight", None) is not None:
-        reason = "has class weights, through which its members can depend on every label"
-    elif not hasattr(type(model), "estimators_samples_"):
-        reason = "does not show its samples before scikit-learn 1.4"
-    else:
-        return
-    raise InputError(f"This {type(model).__name__} {reason}. {_USE_HELD_OUT}")
-
-
 def _as_fitted(model: Any, X: Any) -> Any:
     """Return the plain matrix that the model hands to its members."""
     names = list(getattr(model, "feature_names_in_", ()))
     if names and list(getattr(X, "columns", names)) != names:
         raise InputError("X must have the columns that the model was fitted on, in their order.")
+    if hasattr(X, "iloc") and X.isna().any(axis=None):
+        X = X.to_numpy(na_value=np.nan)
     inputs = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
     if inputs.shape[1:] != (model.n_features_in_,):
         raise InputError(f"X has shape {inputs.shape}, for {model.n_features_in_} features.")
     return inputs
-
-
-def _left_out(estimator: Any, inputs: Any, drawn: Array) -> Array:
-    """Mark the examples not drawn. A tree's leaves show whether these are the rows it grew on."""
-    matches = drawn.max() < inputs.shape[0]
-    if matches and hasattr(estimator, "tree_"):
-        tree = estimator.tree_
-        reached = np.bincount(estimator.apply(inputs)[np.unique(drawn)], minlength=tree.node_count)
-        matches = np.array_equal(reached, tree.n_node_samples * (tree.children_left < 0))
-    if not matches:
-        raise InputError(
-            "X is not the model's training data in its order, or some rows had weight 0. If these "
-            "are held-out examples, pass held_out=True."
-        )
-    return np.asarray(np.bincount(drawn, minlength=inputs.shape[0]) == 0)
 
 
 def _probabilities(estimator: Any, inputs: Any, classes: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pacdiag._errors import Unavailable
 from pacdiag._types import Array
+from pacdiag.measures.units import units_of
 from pacdiag.scoring.scores import Scores, column
 from pacdiag.scoring.tiling import per_example
 
@@ -25,7 +26,8 @@ def disagreement(scores: Scores) -> float:
         starts = np.maximum.accumulate((votes[:, 1:] != votes[:, :-1]) * place, axis=1)
         return [(place - starts).sum(axis=1)]
 
-    return float(1 - per_example(agreeing_pairs, predicted)[0].mean() / math.comb(size, 2))
+    pairs = per_example(agreeing_pairs, predicted)[0]
+    return float(1 - units_of(scores).mean(pairs) / math.comb(size, 2))
 
 
 def members_at_chance(scores: Scores) -> list[str]:

@@ -9,6 +9,7 @@ from pacdiag._errors import InputError, check_choice, check_count
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
 from pacdiag.measures.estimates import estimates
+from pacdiag.measures.units import units_of
 from pacdiag.scoring.scores import Scores, column, require_scores
 from pacdiag.scoring.tile import TIE
 
@@ -86,10 +87,14 @@ def calibration(
     if definition == "positive_class" and scores.n_classes != 2:
         raise InputError(f"The positive-class ECE needs two classes; there are {scores.n_classes}.")
 
+    units = units_of(scores)
+
     def ece(predicted: Array, confidence: Floats) -> float:
         if definition == "top_label":
-            return _ece(confidence, predicted == labels, bins)
-        return _ece(np.where(predicted == 1, confidence, 1 - confidence), labels == 1, bins)
+            return _ece(confidence, predicted == labels, bins, units.emphasis)
+        return _ece(
+            np.where(predicted == 1, confidence, 1 - confidence), labels == 1, bins, units.emphasis
+        )
 
     scores = scores.with_weights(weights)
     assert scores.predicted is not None
@@ -101,6 +106,7 @@ def calibration(
         bins=bins,
         member_eces=np.array(list(map(ece, scores.predicted, confidences))),
         **estimates(
+            units,
             confidence_level,
             accuracy=scores.mixture_predicted == labels,
             brier_score=scores.mixture_brier,
@@ -110,7 +116,8 @@ def calibration(
     )
 
 
-def _ece(probabilities: Floats, outcomes: Array, bins: int) -> float:
+def _ece(probabilities: Floats, outcomes: Array, bins: int, emphasis: Floats | None) -> float:
     # A forest's 3/5 is an edge of a bin, and must not cross it through rounding error.
     index = np.ceil((probabilities - TIE) * bins).astype(np.intp).clip(1, bins)
-    return float(np.abs(np.bincount(index, outcomes - probabilities)).sum() / len(index))
+    excess = (outcomes - probabilities) * (1 if emphasis is None else emphasis)
+    return float(np.abs(np.bincount(index, excess)).sum() / len(index))

@@ -10,6 +10,7 @@ from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
 from pacdiag.measures.estimates import estimates
 from pacdiag.measures.losses import choose_loss, residuals
+from pacdiag.measures.units import units_of
 from pacdiag.scoring.mixing import active, relative, vote
 from pacdiag.scoring.scores import Scores, column, weights_for
 from pacdiag.scoring.tiling import per_example, weighted
@@ -123,7 +124,7 @@ def decompose(
     (1.5, 1.0, 0.5)
     """
     loss = choose_loss(scores, loss, ("log", "zero_one", "squared"))
-    rho = weights_for(scores, weights)
+    rho, units = weights_for(scores, weights), units_of(scores)
     tied_share = None
     if loss == "log":
         log_likelihoods = column(scores, "log_likelihoods", "The log loss")
@@ -135,20 +136,22 @@ def decompose(
         predicted = column(scores, "predicted", "The 0-1 loss")
         labels = column(scores, "labels", "The 0-1 loss")
         winners, tied = vote(predicted, rho)
-        losses, tied_share = predicted != labels, float(tied.mean())
+        losses, tied_share = predicted != labels, float(units.mean(tied))
         terms = _zero_one_terms(losses, winners != labels, rho)
 
     with np.errstate(invalid="ignore", over="ignore"):
-        means = losses.mean(axis=1)
+        means = units.mean(losses)
         best = int(means.argmin())
         gain = losses[best] - terms.ensemble_loss
         if terms.tight_diversity is None:
             margin = terms.diversity - terms.gibbs_loss + losses[best] / 4
         else:  # the same, arranged to be exactly 0 for identical members
             margin = terms.tight_diversity + _lead(losses, best, rho)
-    fields = estimates(confidence_level, **terms._asdict(), gain=gain, corollary_5_margin=margin)
+    fields = estimates(
+        units, confidence_level, **terms._asdict(), gain=gain, corollary_5_margin=margin
+    )
     if loss == "log" and means[best] == math.inf:  # there is no best member to compare with
-        fields.update(estimates(confidence_level, corollary_5_margin=None))
+        fields.update(estimates(units, confidence_level, corollary_5_margin=None))
     return Decomposition(
         loss=loss,
         predictor={"log": "average", "zero_one": "vote", "squared": "mean"}[loss],

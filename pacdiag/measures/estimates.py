@@ -9,6 +9,7 @@ import numpy as np
 from pacdiag._errors import check_fraction
 from pacdiag._results import Interval
 from pacdiag._types import Array
+from pacdiag.measures.units import Units
 
 
 def upper_quantile(tail: float) -> float:
@@ -32,11 +33,12 @@ def standard_error(terms: Array) -> float | None:
     return error if math.isfinite(error) else None
 
 
-def estimates(confidence_level: float, **terms: Array | None) -> dict[str, Any]:
+def estimates(units: Units, confidence_level: float, **terms: Array | None) -> dict[str, Any]:
     """Return the fields ``x`` and ``x_interval`` of a result, for each ``x=terms``."""
     z = upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
     fields: dict[str, Any] = {}
-    for name, values in terms.items():
+    for name, rows in terms.items():
+        values = None if rows is None else units.means(rows)
         value = fields[name] = None if values is None else mean(values)
         error = None if values is None else standard_error(values)
         fields[f"{name}_interval"] = (

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pacdiag._types import Floats
+from pacdiag.measures.units import Units
 from pacdiag.scoring.mixing import log_mixture
 from pacdiag.scoring.tiling import map_tiles
 
@@ -14,7 +15,7 @@ _STEPS = 0.5 ** np.arange(1, 9)
 _RUN = 64
 
 
-def log_e_value(log_likelihoods: Floats, best: int, prior: Floats) -> float:
+def log_e_value(log_likelihoods: Floats, prior: Floats, units: Units) -> float:
     """Return ln E, where E[E] <= 1 if no mixture has a lower true log loss than every member.
 
     With b the member of least loss, u the prior's mixture, t in {1/2, ..., 1/256} and
@@ -23,9 +24,28 @@ def log_e_value(log_likelihoods: Floats, best: int, prior: Floats) -> float:
         E = R(u, 1) / 3 + sum_t R(u, t) / (24 M) + sum_{j != b} sum_t R(p_j, t) / (24 M (M - 1))
 
     Every mixture here is fixed in advance. Fitted weights in their place would void the guarantee.
+
+    With groups, each ratio is averaged within its group. No one member is then sure to give the
+    least E, so the least is taken over all of them.
     """
+    mixture = log_mixture(log_likelihoods, prior)
+    if not units.grouped:
+        best = int(log_likelihoods.mean(axis=1).argmax())
+        return _against(log_likelihoods, best, mixture - log_likelihoods[best])
+
+    possible = np.flatnonzero(log_likelihoods.min(axis=1) > -math.inf)
+    prior_leads = units.log_means(mixture - log_likelihoods[possible])
+    floors, least = prior_leads.sum(axis=1) - math.log(3), math.inf  # the first term alone
+    for slot in np.argsort(floors):
+        if floors[slot] < least:
+            leads = units.log_means(log_likelihoods - log_likelihoods[possible[slot]])
+            least = min(least, _against(leads, possible[slot], prior_leads[slot]))
+    return least
+
+
+def _against(log_likelihoods: Floats, best: int, prior_lead: Floats) -> float:
+    """Return ln E for one member as b, given each ln(u / p_b)."""
     n_members, n = log_likelihoods.shape
-    prior_lead = log_mixture(log_likelihoods, prior) - log_likelihoods[best]
 
     def work(rows: slice) -> Floats:
         leads = log_likelihoods[:, rows] - log_likelihoods[best, rows]
@@ -44,18 +64,18 @@ def log_e_value(log_likelihoods: Floats, best: int, prior: Floats) -> float:
     return float(np.logaddexp.reduce(np.append(terms, prior_lead.sum() - math.log(3))))
 
 
-def squared_p_value(errors: Floats) -> float:
+def squared_p_value(errors: Floats, units: Units) -> float:
     """Return an asymptotic p-value for the squared loss, from the members' residuals.
 
     Member m is the best point if E[(f_j - f_m)(y - f_m)] <= 0 for every j. Its p-value is M - 1
     times the least one-sided p-value over j, and every member must be rejected.
     """
-    n_members, n = errors.shape
+    n_members, n = len(errors), units.count
     if n < 2:
         return 1.0
 
     def against(m: int, others: Floats) -> float:
-        terms = (errors[m] - others) * errors[m]
+        terms = units.means((errors[m] - others) * errors[m])
         spread = terms.std(axis=1, ddof=1)
         varies = np.ptp(terms, axis=1) > 1e-12 * np.abs(terms).max(axis=1)
         if not (varies := varies & (spread > 0)).any():
@@ -63,7 +83,7 @@ def squared_p_value(errors: Floats) -> float:
         z = (terms.mean(axis=1)[varies] / spread[varies]).max() * math.sqrt(n)
         return min(1.0, (n_members - 1) * math.erfc(z / math.sqrt(2)) / 2)
 
-    ranked = np.argsort((errors**2).mean(axis=1))
+    ranked = np.argsort(units.mean(errors**2))
     p_value = against(ranked[0], errors)
     for m in ranked[1:]:
         # The best member alone usually shows that m cannot raise the maximum.

@@ -21,15 +21,11 @@ def choose_loss(scores: Scores, loss: str | None, choices: tuple[str, ...]) -> s
     return loss
 
 
-def member_losses(log_likelihoods: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.asarray(0.0 - log_likelihoods.mean(axis=1))
-
-
 def comparable(log_likelihoods: Floats, n_classes: int | None, purpose: str) -> tuple[Floats, bool]:
     """Return likelihoods on which some member's loss is finite, and whether that took smoothing."""
-    if member_losses(log_likelihoods).min() < math.inf:
-        return log_likelihoods, False
+    with np.errstate(over="ignore"):
+        if log_likelihoods.mean(axis=1).max() > -math.inf:
+            return log_likelihoods, False
     if n_classes is None:
         raise Unavailable(
             f"{purpose} needs a member with a finite loss, but each gives some label likelihood "

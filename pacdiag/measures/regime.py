@@ -2,24 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
 
 from pacdiag._errors import Unavailable, check_fraction, check_positive
 from pacdiag._results import Interval, Result
-from pacdiag._types import Array, Floats
+from pacdiag._types import Floats
 from pacdiag.measures import evidence, solvers
 from pacdiag.measures.estimates import estimates, mean, standard_error, upper_quantile
+from pacdiag.measures.gains import Log, Problem, Squared, held_out_gains, optimum
 from pacdiag.measures.losses import choose_loss, comparable, residuals
-from pacdiag.scoring.mixing import likelihood_ratios, log_mixture
+from pacdiag.measures.units import Units, units_of
 from pacdiag.scoring.scores import Scores, column, source
 from pacdiag.scoring.temperature import fit_temperatures, tempered
 
 #: A fifth of these fit the temperatures, which leaves the 300 that a `bma` verdict needs.
 _LEAST_FOR_CALIBRATION = 375
 _MOST_FOR_TEMPERATURES = 2000
-_FOLDS = 5
 #: In simulations the test more often than not detects a gain once n * gain reaches this.
 _DETECTABLE = 16
 
@@ -50,6 +49,7 @@ class Regime(Result):
         the other four. Its interval ignores the dependence between folds.
     examples_needed : int or None
         If inconclusive, roughly how many examples in all would settle it, where that is known.
+        With ``groups=``, this and ``n_examples`` count groups.
     tolerance : float
         As given: in nats, or for the squared loss a share of ``best_loss``.
     smoothed : bool
@@ -135,17 +135,19 @@ def regime_test(
     if calibrated:
         return _calibrated(scores, loss, alpha, tolerance)
 
-    purpose = "The regime test"
+    purpose, units = "The regime test", units_of(scores)
     if loss == "squared":
         errors = residuals(scores, purpose)
         _require_two(scores, purpose)
-        p_value = evidence.squared_p_value(errors)
-        return _judge(_Squared(errors), scores.weights, alpha, tolerance, p_value=p_value)
+        p_value = evidence.squared_p_value(errors, units)
+        return _judge(Squared(errors, units), scores.weights, alpha, tolerance, p_value=p_value)
     table = column(scores, "log_likelihoods", purpose)
     _require_two(scores, purpose)
     table, smoothed = comparable(table, scores.n_classes, purpose)
-    log_e = evidence.log_e_value(table, int(table.mean(axis=1).argmax()), scores.prior)
-    return _judge(_Log(table), scores.weights, alpha, tolerance, log_e=log_e, smoothed=smoothed)
+    log_e = evidence.log_e_value(table, scores.prior, units)
+    return _judge(
+        Log(table, units), scores.weights, alpha, tolerance, log_e=log_e, smoothed=smoothed
+    )
 
 
 def _require_two(scores: Scores, purpose: str) -> None:
@@ -160,6 +162,8 @@ def _calibrated(scores: Scores, loss: str, alpha: float, tolerance: float) -> Re
     _require_two(scores, purpose)
     if loss != "log":
         raise Unavailable(f"{purpose} is for the log loss only.")
+    if units_of(scores).grouped:
+        raise Unavailable(f"{purpose} has no valid form for groups of dependent rows.")
     if n < _LEAST_FOR_CALIBRATION:
         raise Unavailable(f"{purpose} needs {_LEAST_FOR_CALIBRATION} examples; it has {n}.")
 
@@ -169,95 +173,23 @@ def _calibrated(scores: Scores, loss: str, alpha: float, tolerance: float) -> Re
     table, highest = tempered(predictions, tested, temperatures)
     # Mixing also repairs the error in the fitted temperatures. Comparing with the best member at
     # its best temperature on the tested rows keeps that from counting as evidence.
-    sums = table.sum(axis=1)
-    log_e = evidence.log_e_value(table, int(sums.argmax()), scores.prior) + sums.max() - highest
+    units = Units(len(tested))
+    log_e = evidence.log_e_value(table, scores.prior, units) + table.sum(axis=1).max() - highest
 
-    before = _Log(comparable(raw[:, tested], scores.n_classes, purpose)[0])
+    before = Log(comparable(raw.take(tested, axis=1), scores.n_classes, purpose)[0], units)
     return _judge(
-        _Log(table),
+        Log(table, units),
         scores.weights,
         alpha,
         tolerance,
         log_e=log_e,
         temperatures=temperatures,
-        uncalibrated_gain=float(_optimum(before)[3].mean()),
+        uncalibrated_gain=float(optimum(before).gains.mean()),
     )
 
 
-class _Problem(Protocol):
-    """A loss, as far as comparing mixtures with members goes."""
-
-    name: str
-    losses: Floats  # [members, examples]
-
-    def fit(self, examples: Any) -> tuple[Floats, float]:
-        """Return the optimal weights on some examples, and their optimality gap."""
-
-    def mixed(self, weights: Floats, examples: Any) -> Floats:
-        """Return the mixture's loss on each of some examples."""
-
-
-class _Log:
-    name = "log"
-
-    def __init__(self, log_likelihoods: Floats) -> None:
-        self._table = log_likelihoods
-        self._ratios = likelihood_ratios(log_likelihoods)
-        self.losses = 0.0 - log_likelihoods
-
-    def fit(self, examples: Any) -> tuple[Floats, float]:
-        return solvers.best_mixture(_columns(self._ratios, examples))
-
-    def mixed(self, weights: Floats, examples: Any) -> Floats:
-        return -log_mixture(_columns(self._table, examples), weights)
-
-
-class _Squared:
-    name = "squared"
-
-    def __init__(self, errors: Floats) -> None:
-        self._errors = errors
-        self.losses = errors**2
-
-    def fit(self, examples: Any) -> tuple[Floats, float]:
-        return solvers.least_squares(_columns(self._errors, examples))
-
-    def mixed(self, weights: Floats, examples: Any) -> Floats:
-        return np.asarray((weights @ _columns(self._errors, examples)) ** 2)
-
-
-def _columns(table: Floats, examples: Array | None) -> Floats:
-    """Select examples by a mask, keeping each member's row contiguous; None is all of them."""
-    return table if examples is None else table.compress(examples, axis=1)
-
-
-def _optimum(problem: _Problem) -> tuple[int, Floats, float, Floats]:
-    """Return the best member, the optimal weights, their gap, and each example's gain."""
-    best = int(problem.losses.mean(axis=1).argmin())
-    weights, gap = problem.fit(None)
-    solvers.warn_unless_converged(gap)
-    return best, weights, gap, problem.losses[best] - problem.mixed(weights, None)
-
-
-def _held_out_gains(problem: _Problem) -> Floats | None:
-    n = problem.losses.shape[1]
-    if n < _FOLDS:
-        return None
-    gains = np.empty(n)
-    for fold in np.array_split(np.random.default_rng(0).permutation(n), _FOLDS):
-        held = np.zeros(n, bool)
-        held[fold] = True
-        best = problem.losses.sum(axis=1, where=~held).argmin()
-        weights, gap = problem.fit(~held)
-        solvers.warn_unless_converged(gap)
-        member, mixture = problem.losses[best, held], problem.mixed(weights, held)
-        with np.errstate(invalid="ignore"):  # two infinite losses are a draw
-            gains[held] = np.where(member == mixture, 0, member - mixture)
-    return gains
-
-
 def _judge(
-    problem: _Problem,
+    problem: Problem,
     weights: Floats,
     alpha: float,
     tolerance: float,
@@ -269,10 +201,13 @@ def _judge(
     uncalibrated_gain: float = 0.0,
 ) -> Regime:
     """Give the verdict, from an e-value or else a p-value, and the gains that go with it."""
-    n_members, n = problem.losses.shape
-    best, optimal_weights, gap, gains = _optimum(problem)
-    best_loss, optimal_gain = float(problem.losses[best].mean()), max(float(gains.mean()), 0.0)
-    held_out = estimates(1 - alpha, cross_validated_gain=_held_out_gains(problem))
+    units = problem.units
+    n_members, n = len(problem.losses), units.count
+    best, optimal_weights, gap, gains = optimum(problem)
+    best_loss, optimal_gain = float(units.mean(problem.losses[best])), max(float(gains.mean()), 0.0)
+    held_out = estimates(
+        units, 1 - alpha, cross_validated_gain=held_out_gains(problem, optimal_weights)
+    )
     if log_e is not None:
         p_value = math.exp(-max(log_e, 0))
 
@@ -307,7 +242,7 @@ def _judge(
         asymptotic=log_e is None,
         best_member=best,
         best_loss=best_loss,
-        gain=mean(problem.losses[best] - problem.mixed(weights, None)) or 0.0,
+        gain=mean(units.means(problem.losses[best] - problem.mixed(weights, None))) or 0.0,
         optimal_weights=optimal_weights,
         optimal_gain=optimal_gain,
         optimal_gain_upper=upper,

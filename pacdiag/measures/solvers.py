@@ -17,6 +17,7 @@ TOLERANCE = 1e-8
 MOST_STEPS = 200
 _NEGLIGIBLE_WEIGHT = 1e-9
 _FIRST_MEMBERS = 64
+_CHUNK = 1 << 16
 _ROUNDING = 1e-14
 
 
@@ -35,26 +36,29 @@ def softmax(values: Floats) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-def best_mixture(ratios: Floats) -> tuple[Floats, float]:
+def best_mixture(
+    ratios: Floats, emphasis: Floats | None = None, start: Floats | None = None
+) -> tuple[Floats, float]:
     """Maximise mean ln(weights @ ratios), where each column's maximum is 1.
 
     Without the constraint sum(x) = 1, the function sum(x) - mean ln(x @ ratios) has the same
     minimiser over x >= 0. Each Newton step is then a non-negative least-squares problem, which
     lands exactly on faces of the simplex. Only members that have weight, or would gain from it,
-    enter the Hessian.
+    enter the Hessian. ``emphasis`` weights the mean, and ``start`` is a guess at the answer.
     """
-    n = ratios.shape[1]
-    x = _first_weights(ratios)
+    shares = np.ones(ratios.shape[1]) if emphasis is None else emphasis.copy()
+    shares /= shares.sum()
+    x = _first_weights(ratios) if start is None else start.copy()
     for _ in range(MOST_STEPS):
-        mixture, pull = _pull(ratios, x)
+        mixture, pull = _pull(ratios, x, shares)
         if math.log(pull.max()) < TOLERANCE / 100:
             break
         chosen = x > 0
         wanting = np.argsort(-np.where(chosen, 0, pull))[: max(16, chosen.sum())]
         chosen[wanting[pull[wanting] > 1]] = True
-        scaled = (ratios if chosen.all() else ratios[chosen]) / mixture
-        step = _newton_step(scaled @ scaled.T / n, 1 - pull[chosen], x[chosen])
-        length = _step_length(step.sum(), step @ scaled)
+        own = ratios if chosen.all() else ratios[chosen]
+        step = _newton_step(_gram(own, np.sqrt(shares) / mixture), 1 - pull[chosen], x[chosen])
+        length = _step_length(step.sum(), step @ own / mixture, shares)
         if length == 0:
             break
         x[chosen] = np.maximum(x[chosen] + length * step, 0)
@@ -63,16 +67,27 @@ def best_mixture(ratios: Floats) -> tuple[Floats, float]:
     cleaned = np.where(x < _NEGLIGIBLE_WEIGHT, 0, x)
     for weights in (cleaned / cleaned.sum(), x):
         with np.errstate(all="ignore"):
-            gap = float(np.log(_pull(ratios, weights)[1].max()))
+            gap = float(np.log(_pull(ratios, weights, shares)[1].max()))
         if gap < TOLERANCE:
             break
     return weights, max(gap, 0.0)
 
 
-def _pull(ratios: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _gram(table: Floats, scales: Floats) -> Floats:
+    """Return A @ A.T for A = table * scales, without ever holding all of A."""
+
+    def work(rows: slice) -> Floats:
+        part = table[:, rows] * scales[rows]
+        return part @ part.T
+
+    step = max(4096, _CHUNK // len(table))
+    return np.asarray(sum(work(slice(i, i + step)) for i in range(0, len(scales), step)))
+
+
+def _pull(ratios: Floats, weights: Floats, shares: Floats) -> tuple[Floats, Floats]:
     """Return the mixture q and each member's mean p / q, which is at most 1 at the optimum."""
     mixture = weights @ ratios
-    return mixture, ratios @ (1 / mixture) / ratios.shape[1]
+    return mixture, ratios @ (shares / mixture)
 
 
 def _first_weights(ratios: Floats) -> Floats:
@@ -100,23 +115,24 @@ def _nnls(matrix: Array, target: Array) -> Floats:
     return scipy.optimize.nnls(matrix, target, maxiter=30 * matrix.shape[1] + 100)[0]
 
 
-def _step_length(total: float, change: Floats) -> float:
+def _step_length(total: float, change: Floats, shares: Floats) -> float:
     """Backtrack, given the step's sum and the relative change it makes to each likelihood."""
-    slope = total - change.mean()
+    slope = total - change @ shares
     # The quadratic model does not see ln 0 coming, so no likelihood may fall below a tenth.
     length = 1.0 if change.min() > -0.9 else -0.9 / change.min()
     while slope < 0 and length > 1e-14:
-        if length * total - np.log1p(length * change).mean() <= 1e-4 * length * slope:
+        if length * total - np.log1p(length * change) @ shares <= 1e-4 * length * slope:
             return length
         length /= 2
     return 0.0
 
 
-def least_squares(errors: Floats) -> tuple[Floats, float]:
+def least_squares(errors: Floats, emphasis: Floats | None = None) -> tuple[Floats, float]:
     """Minimise mean (weights @ errors)^2. The gap is relative to the best member's loss.
 
     The x >= 0 that minimises |x @ errors|^2 + (1 - sum x)^2 is a multiple of the answer.
     """
+    errors = errors if emphasis is None else errors * np.sqrt(emphasis)
     norms = np.linalg.norm(errors, axis=1)
     if norms.min() == 0:
         return (norms == 0) / (norms == 0).sum(), 0.0

@@ -9,6 +9,7 @@ from pacdiag._errors import Unavailable
 from pacdiag._results import Interval, Result
 from pacdiag.inputs.values import ROUNDING
 from pacdiag.measures.estimates import estimates
+from pacdiag.measures.units import units_of
 from pacdiag.scoring.scores import OUT_OF_BAG_ONLY, Scores, require_scores, weights_for
 
 
@@ -81,7 +82,11 @@ def uncertainty(
     return Uncertainty(
         measure=measure,
         **estimates(
-            confidence_level, total=aleatoric + epistemic, aleatoric=aleatoric, epistemic=epistemic
+            units_of(scores),
+            confidence_level,
+            total=aleatoric + epistemic,
+            aleatoric=aleatoric,
+            epistemic=epistemic,
         ),
         confidence_level=float(confidence_level),
     )

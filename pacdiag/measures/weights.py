@@ -14,7 +14,8 @@ from pacdiag.bounds.vote import BOUNDS, bound_for
 from pacdiag.bounds.voters import Voters
 from pacdiag.measures import solvers
 from pacdiag.measures.decomposition import decompose
-from pacdiag.measures.losses import choose_loss, comparable, member_losses, residuals
+from pacdiag.measures.losses import choose_loss, comparable, residuals
+from pacdiag.measures.units import Units, units_of
 from pacdiag.scoring.mixing import active, likelihood_ratios, log_mixture
 from pacdiag.scoring.scores import Scores, column, require_scores
 from pacdiag.scoring.tiling import per_example, weighted
@@ -123,32 +124,32 @@ def fit_weights(
     loss = choose_loss(scores, loss, ("log", "squared"))
     check_choice("method", method := method or "optimal", ("optimal", "bayes", "second_order"))
     first_order = second_order = None
-    smoothed = False
+    smoothed, units = False, units_of(scores)
     if loss == "squared":
         errors = residuals(scores, "Fitting weights to the squared loss")
         if method != "optimal":
             raise Unavailable(
                 "Bayes and second-order weights need the log loss; for regression, pass scales=."
             )
-        weights, gap = solvers.least_squares(errors)
-        losses, ensemble_loss = (errors**2).mean(axis=1), ((weights @ errors) ** 2).mean()
+        weights, gap = solvers.least_squares(errors, units.emphasis)
+        losses, ensemble_loss = units.mean(errors**2), units.mean((weights @ errors) ** 2)
         kl = kl_divergence(weights, scores.prior)
     else:
         table = column(scores, "log_likelihoods", "Fitting weights")
         table, smoothed = comparable(table, scores.n_classes, "Fitting weights")
-        losses, ratios = member_losses(table), likelihood_ratios(table)
+        losses, ratios = 0.0 - units.mean(table), likelihood_ratios(table)
         if method == "optimal":
-            weights, gap = solvers.best_mixture(ratios)
+            weights, gap = solvers.best_mixture(ratios, units.emphasis)
         else:
-            weights, gap = _posterior(method, losses, ratios, scores.prior)
-        ensemble_loss = 0.0 - log_mixture(table, weights).mean()
+            weights, gap = _posterior(method, losses, ratios, scores.prior, units)
+        ensemble_loss = 0.0 - units.mean(log_mixture(table, weights))
         kl = kl_divergence(weights, scores.prior)
         gibbs = float(np.dot(*active(losses, weights)))
         variance = per_example(
             lambda tile: [weighted(weights, (tile - weighted(weights, tile)) ** 2)], ratios
         )[0]
-        first_order = gibbs + kl / scores.n_examples
-        second_order = gibbs - variance.mean() / 2 + 2 * kl / scores.n_examples
+        first_order = gibbs + kl / units.count
+        second_order = gibbs - float(units.mean(variance)) / 2 + 2 * kl / units.count
 
     solvers.warn_unless_converged(gap)
     return Weights(
@@ -156,7 +157,7 @@ def fit_weights(
         loss=loss,
         weights=weights,
         excess_losses=losses - losses.min(),
-        ensemble_loss=ensemble_loss,
+        ensemble_loss=float(ensemble_loss),
         kl=kl,
         first_order_objective=first_order,
         second_order_objective=second_order,
@@ -191,8 +192,10 @@ def _for_votes(scores: Scores, method: str, predictor: str, delta: float) -> Wei
     )
 
 
-def _posterior(method: str, losses: Floats, ratios: Floats, prior: Floats) -> tuple[Floats, float]:
-    n = ratios.shape[1]
+def _posterior(
+    method: str, losses: Floats, ratios: Floats, prior: Floats, units: Units
+) -> tuple[Floats, float]:
+    n = units.count
     usable = (losses < math.inf) & (prior > 0)
     if not usable.any():
         raise Unavailable("Every member with prior weight has an infinite loss.")
@@ -205,7 +208,7 @@ def _posterior(method: str, losses: Floats, ratios: Floats, prior: Floats) -> tu
         # from all members' r on an example; centring keeps the two terms small.
         features = ratios[usable]
         features -= features.mean(axis=0)
-        features /= math.sqrt(n)
+        features *= np.sqrt((1 if units.emphasis is None else units.emphasis) / ratios.shape[1])
         linear = losses - np.einsum("mi,mi->m", features, features) / 2
         weights[usable], gap = solvers.entropic_quadratic(linear, features, prior, 2 / n)
     return weights, gap

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pacdiag.report.report import Report
 
 _LOSSES = {"zero_one": "error", "log": "log loss"}
-_WEIGHTS = {"direct": "fixed in advance", "cross": "its own, refitted"}
+_WEIGHTS = {"direct": "fixed in advance", "cross": "its own"}
 
 
 def section(report: Report, title: str = "4. Guarantees") -> Iterator[str]:
@@ -33,10 +33,11 @@ def section(report: Report, title: str = "4. Guarantees") -> Iterator[str]:
     yield from paragraph(f"With probability at least {confidence_words(headlines[0].delta)}{each}:")
     for headline in headlines:
         yield from paragraph(claim(headline) + _caveat(headline, report.n_classes), bullet="- ")
-    unseen = "that played no part in training or choosing the members"
+    unseen = "that played no part in training or choosing the members or the prior"
     if report.out_of_bag_errors:
         unseen = "and that those marked out of bag played no part in making that member"
-    yield from paragraph(f"This assumes independent examples, drawn like the new data, {unseen}.")
+    units = "groups" if report.n_groups else "examples"
+    yield from paragraph(f"This assumes independent {units}, drawn like the new data, {unseen}.")
 
     rows = [["loss", "of the", "bound", "empirical", "at most", "by kl", "for weights"]]
     for loss, own in by_loss.items():

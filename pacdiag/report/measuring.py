@@ -15,6 +15,7 @@ from pacdiag.measures.calibration import calibration
 from pacdiag.measures.decomposition import decompose
 from pacdiag.measures.regime import Regime, regime_test
 from pacdiag.measures.uncertainty import uncertainty
+from pacdiag.measures.units import units_of
 from pacdiag.measures.weights import Weights, fit_weights
 from pacdiag.report.guarantees import guarantees
 from pacdiag.report.report import Decompositions, FittedWeights, Report
@@ -28,7 +29,7 @@ _LARGE_SHARE = 0.1
 def measured(
     scores: Scores, weights_fixed: bool, alpha: float, tolerance: float, delta: float
 ) -> Report:
-    level = 1 - alpha
+    level, units = 1 - alpha, units_of(scores)
     unavailable: dict[str, str] = {}
 
     def attempt(path: str, measure: Callable[..., _T], *args: Any, **options: Any) -> _T | None:
@@ -64,6 +65,7 @@ def measured(
         kind=scores.kind,
         names=scores.names,
         n_examples=scores.n_examples,
+        n_groups=units.count if units.grouped else None,
         n_classes=scores.n_classes,
         weights=scores.weights,
         prior=scores.prior,

@@ -48,6 +48,8 @@ class Report(Result):
     ----------
     kind, names, n_examples, n_classes, weights, prior
         The input, as in `Scores`.
+    n_groups : int or None
+        The number of independent units, if rows are grouped. Every mean is then over groups.
     weights_fixed : bool
         False if the weights count as tuned on these examples. The ensemble's losses are then
         optimistic, and their intervals do not allow for that.
@@ -76,6 +78,7 @@ class Report(Result):
     kind: str
     names: tuple[str, ...]
     n_examples: int
+    n_groups: int | None
     n_classes: int | None
     weights: Floats
     prior: Floats

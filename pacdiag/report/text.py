@@ -52,6 +52,8 @@ def _row(label: str, value: float | None, interval: Interval | None) -> list[str
 
 def _sizes(report: Report) -> str:
     sizes = [count(len(report.names), "member"), count(report.n_examples, "example")]
+    if report.n_groups:
+        sizes[-1] += f" in {count(report.n_groups, 'group')} that count equally"
     if report.n_classes:
         sizes.append(count(report.n_classes, "class"))
     return ", ".join(sizes)
@@ -76,7 +78,7 @@ def _regime(report: Report) -> Iterator[str]:
         return
     yield f"1. Regime: {verdict.TITLES[regime.verdict]}"
     yield from paragraph(verdict.meaning(regime, _name(report, regime.best_member)))
-    yield from paragraph(verdict.strength(regime))
+    yield from paragraph(verdict.strength(regime, "groups" if report.n_groups else "examples"))
     if report.calibrated_regime:
         yield from paragraph(verdict.after_calibration(regime, report.calibrated_regime))
     else:

@@ -25,7 +25,7 @@ def meaning(regime: Regime, best: str) -> str:
     return "These examples do not show whether a mixture can beat the best member."
 
 
-def strength(regime: Regime) -> str:
+def strength(regime: Regime, units: str) -> str:
     """Say how sure that is."""
     if regime.verdict == "combination":
         if regime.asymptotic:
@@ -44,11 +44,11 @@ def strength(regime: Regime) -> str:
             f"{share}, unless a rare, large loss went unseen."
         )
     if regime.examples_needed is None:
-        outlook = "How many examples would settle it is unknown."
+        outlook = f"How many {units} would settle it is unknown."
     elif regime.examples_needed <= 1.1 * regime.n_examples:
-        outlook = "Somewhat more examples may settle it."
+        outlook = f"Somewhat more {units} may settle it."
     else:
-        outlook = f"About {_roughly(regime.examples_needed):,} examples in all should settle it."
+        outlook = f"About {_roughly(regime.examples_needed):,} {units} in all should settle it."
     return (
         f"No gain is proven ({_p_value(regime)}), but one of up to {number(upper)} is possible, "
         f"above the tolerance of {_tolerance_words(regime)}. {outlook}"

@@ -29,7 +29,13 @@ def relative(log_likelihoods: Floats) -> tuple[Floats, Floats]:
 
 def likelihood_ratios(log_likelihoods: Floats) -> Floats:
     """Return each likelihood divided by its example's largest."""
-    return per_example(lambda tile: [np.exp(relative(tile)[0])], log_likelihoods)[0]
+    out = np.empty(log_likelihoods.shape)
+
+    def work(rows: slice) -> None:
+        np.exp(relative(log_likelihoods[:, rows])[0], out=out[:, rows])
+
+    map_tiles(work, log_likelihoods.shape[1], len(out))
+    return out
 
 
 def active(table: Array, weights: Floats) -> tuple[Array, Floats]:
@@ -56,6 +62,12 @@ def vote(predicted: Array, weights: Floats) -> tuple[Array, Array]:
 
     def work(tile: Array) -> list[Array]:
         tile, used = active(tile, weights)
+        if (classes := int(tile.max()) + 1) <= 4 * len(tile):  # few enough to tally
+            n = tile.shape[1]
+            cells = (tile * np.intp(n) + np.arange(n)).ravel()
+            shares = np.bincount(cells, used.repeat(n), classes * n).reshape(classes, n)
+            leading = shares >= shares.max(axis=0) - TIE
+            return [leading.argmax(axis=0).astype(tile.dtype), leading.sum(axis=0) > 1]
         order = np.argsort(tile.T, axis=1, kind="stable")
         votes = np.take_along_axis(tile.T, order, axis=1)
         # Sorted, each class is a run of votes. Its weight is a difference of running totals.

@@ -1,0 +1,73 @@
+"""The independent units of a table: its examples or, with ``groups=``, its groups."""
+
+import math
+import weakref
+
+import numpy as np
+
+from pacdiag._errors import Unavailable
+from pacdiag._types import Array, Floats
+from pacdiag.scoring.scores import Scores
+
+_KNOWN: "weakref.WeakKeyDictionary[Scores, Units]" = weakref.WeakKeyDictionary()
+
+
+class Units:
+    """Turns terms for each row into terms for each unit. Without groups it changes nothing."""
+
+    def __init__(self, n_rows: int, groups: Array | None = None) -> None:
+        self.count, self.codes = n_rows, None
+        #: Each row's weight in a mean over units, relative to a plain mean; None if all are 1.
+        self.emphasis: Floats | None = None
+        if groups is not None:
+            _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+            if len(sizes) < n_rows:
+                self.count, self.codes, self._sizes = len(sizes), codes, sizes
+                self.emphasis = n_rows / (len(sizes) * sizes[codes])
+                self._order = np.argsort(codes, kind="stable")
+                self._starts = np.cumsum(sizes) - sizes
+
+    @property
+    def grouped(self) -> bool:
+        return self.codes is not None
+
+    def means(self, terms: Array) -> Array:
+        """Average the last axis within each unit."""
+        if not self.grouped:
+            return terms
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = np.add.reduceat(terms.take(self._order, -1), self._starts, -1, np.float64)
+        return np.asarray(sums / self._sizes)
+
+    def mean(self, terms: Array) -> Floats:
+        """Average the last axis, with every unit counting equally."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.asarray(self.means(terms).mean(axis=-1))
+
+    def log_means(self, logs: Floats) -> Floats:
+        """Return the logarithm of ``means(exp(logs))``, for logs below infinity."""
+        peaks = np.maximum.reduceat(logs.take(self._order, -1), self._starts, -1)
+        peaks[peaks == -math.inf] = 0
+        with np.errstate(divide="ignore", under="ignore"):
+            return np.asarray(peaks + np.log(self.means(np.exp(logs - peaks[..., self.codes]))))
+
+    def rows_of(self, chosen: Array) -> Array:
+        """Return a mask of the rows of the listed units."""
+        mask = np.zeros(self.count, bool)
+        mask[chosen] = True
+        return mask if self.codes is None else mask[self.codes]
+
+    def shuffled(self) -> Array:
+        """Return the units in an order that does not look at the data."""
+        return np.random.default_rng(0).permutation(self.count)
+
+
+def units_of(scores: Scores) -> Units:
+    if scores.groups is not None and scores.out_of_bag is not None:
+        raise Unavailable(
+            "groups= and out_of_bag= cannot be combined: a row is not new to a member that "
+            "trained on another row of its group."
+        )
+    if scores not in _KNOWN:
+        _KNOWN[scores] = Units(scores.n_examples, scores.groups)
+    return _KNOWN[scores]
