@@ -18,6 +18,10 @@ from pacdiag.scoring.tile import Tile, class_sum, map_class_tiles
 LOWEST, HIGHEST = 0.01, 100.0  # the range of T, and so also of b
 _PRECISION = 1e-6
 _MOST_PASSES = 100
+#: The curvature bounds the maximum up to a `Point.reach` of 1; the rest is for rounding.
+_MOST_REACH = 0.9
+#: Masks such as -1e30 stand for -inf, and their squares would overflow.
+_MASKED = 1e15
 
 
 class Point(NamedTuple):
@@ -27,10 +31,25 @@ class Point(NamedTuple):
     value: float
     slope: float
     curvature: float
+    spread: float  # the widest range of the logits of an example
+
+    @property
+    def step(self) -> float:
+        """Newton's step."""
+        return -self.slope / self.curvature if self.curvature < 0 else math.inf
+
+    @property
+    def reach(self) -> float:
+        """Bound the change, over Newton's step, in the logarithm of the curvature.
+
+        The curvature is minus a sum of variances of logits, and its derivative minus the sum of
+        their third central moments. Each of those is at most the spread times the variance.
+        """
+        return self.spread * abs(self.step) if self.curvature < 0 else math.inf
 
 
-def _log_scores(tile: Tile, m: int) -> Array:
-    """Return log-probabilities, shifted to a maximum of 0.
+def _log_scores(tile: Tile, m: int) -> tuple[Array, float]:
+    """Return log-probabilities, shifted to a maximum of 0, and their spread.
 
     No temperature can lift a hard zero. Where a member's other probabilities go far below what
     smoothing would add, its zeros are underflow, and become half its least positive value:
@@ -46,13 +65,34 @@ def _log_scores(tile: Tile, m: int) -> Array:
             if least < SMOOTHING / tile.n_classes / 10:
                 logs[np.isneginf(logs)] = math.log(least) - math.log(2)
     np.subtract(scores, scores.max(axis=0), out=logs)
-    # Masks such as -1e30 stand for -inf, and their squares would overflow.
-    if logs.min() < -1e15:
-        hard = logs.min(axis=0) < -1e15
-        part = logs[:, hard].astype(np.float64)
-        part = smooth(part - np.log(class_sum(np.exp(part))), tile.n_classes)
-        logs[:, hard] = part - part.max(axis=0)
-    return logs
+    if (spread := -float(logs.min())) <= _MASKED:
+        return logs, spread
+    hard = logs.min(axis=0) < -_MASKED
+    part = logs[:, hard].astype(np.float64)
+    part = smooth(part - np.log(class_sum(np.exp(part))), tile.n_classes)
+    logs[:, hard] = part - part.max(axis=0)
+    return logs, -float(logs.min())
+
+
+def _moments(tile: Tile, m: int, b: float, sums: Floats) -> float:
+    """Fill ``sums``, [4, rows], and return the spread.
+
+    With z from `_log_scores` and x = exp(b z), they are the label's z and the sums over classes
+    of x, x z and x z**2.
+    """
+    if tile.compiles(m) and tile.predictions.kinds[m] == "logits":
+        spread = tile.compiled_moments(tile.block(m), b, sums)
+        if spread <= _MASKED:
+            return spread
+    logs, spread = _log_scores(tile, m)
+    if tile.compiles(m):
+        return tile.compiled_moments(logs.T, b, sums)
+    sums[0] = tile.flat(logs).take(tile.at_label)
+    terms = np.multiply(logs, b, out=tile.buffer("work", logs.dtype))
+    class_sum(np.exp(terms, out=terms), out=sums[1])
+    class_sum(np.multiply(terms, logs, out=terms), out=sums[2])
+    class_sum(np.multiply(terms, logs, out=terms), out=sums[3])
+    return spread
 
 
 def _evaluate(
@@ -65,22 +105,20 @@ def _evaluate(
     """Make one pass, with each listed member at its own b. ``out`` gets the log-likelihoods."""
 
     def work(tile: Tile, rows: slice) -> Floats:
-        sums = np.empty((len(members), 3))
+        found, sums = np.empty((len(members), 4)), np.empty((4, tile.size))
+        at_label, total, mean, square = sums
         for slot, (m, b) in enumerate(zip(members, inverses, strict=True)):
-            logs = _log_scores(tile, m)
-            terms = np.multiply(logs, b, out=tile.buffer("work", logs.dtype))
-            total = class_sum(np.exp(terms, out=terms))
-            mean = class_sum(np.multiply(terms, logs, out=terms)) / total
-            square = class_sum(np.multiply(terms, logs, out=terms)) / total
-            at_label = tile.flat(logs).take(tile.at_label).astype(np.float64)
+            found[slot, 3] = _moments(tile, m, b, sums)
+            sums[2:] /= total
             values = b * at_label - np.log(total)
-            sums[slot] = values.sum(), (at_label - mean).sum(), (mean**2 - square).sum()
+            found[slot, :3] = values.sum(), (at_label - mean).sum(), (mean**2 - square).sum()
             if out is not None:
                 out[slot, rows] = values
-        return sums
+        return found
 
-    sums = np.sum(map_class_tiles(work, predictions, examples), axis=0)
-    return [Point(b, *map(float, row)) for b, row in zip(inverses, sums, strict=True)]
+    tiles = np.array(map_class_tiles(work, predictions, examples))
+    columns = np.column_stack([inverses, tiles[..., :3].sum(axis=0), tiles[..., 3].max(axis=0)])
+    return [Point(*map(float, row)) for row in columns]
 
 
 class _Search:
@@ -90,7 +128,8 @@ class _Search:
     search can be dropped as soon as its ``ceiling`` shows that it cannot win.
     """
 
-    def __init__(self, start: Point) -> None:
+    def __init__(self, start: Point, racing: bool) -> None:
+        self.racing = racing
         self.below: Point | None = None
         self.above: Point | None = None
         self.last = start
@@ -106,17 +145,25 @@ class _Search:
         else:
             self.above = point
 
-    def proposal(self) -> float | None:
-        """Return the next b to try, or None once the last one is the answer."""
-        last = self.last
-        low = self.below.b if self.below else LOWEST
-        high = self.above.b if self.above else HIGHEST
-        step = -last.slope / last.curvature if last.curvature < 0 else math.inf
-        if min(abs(step), high - low) <= _PRECISION * last.b:
-            return None
+    def _bracket(self) -> tuple[float, float]:
+        return self.below.b if self.below else LOWEST, self.above.b if self.above else HIGHEST
+
+    def answer(self) -> tuple[float, float] | None:
+        """Return the best b and its value, once they are known."""
+        last, (low, high) = self.last, self._bracket()
+        step, tolerance = last.step, _PRECISION * last.b
+        # Where the reach is small, Newton's step misses by about half that share of itself.
+        if last.reach < 0.1 and last.reach * abs(step) <= tolerance and low < last.b + step < high:
+            return last.b + step, last.value + last.slope * step / 2
+        return (last.b, last.value) if min(abs(step), high - low) <= tolerance else None
+
+    def proposal(self) -> float:
+        """Return the next b to try."""
+        last, (low, high) = self.last, self._bracket()
         bracketed = self.below and self.above
-        # Overshooting on purpose closes the bracket, which `ceiling` needs.
-        b = last.b + (step if bracketed else 1.5 * step)
+        # Overshooting on purpose closes the bracket, which `ceiling` needs beyond its reach.
+        overshoot = self.racing and not bracketed and last.reach >= _MOST_REACH
+        b = last.b + (1.5 if overshoot else 1) * last.step
         if low < b < high and abs(math.log(b / last.b)) < self.moves[-2] / 2:
             return b
         if bracketed:
@@ -124,28 +171,36 @@ class _Search:
         return min(high, 4 * last.b) if self.below else max(low, last.b / 4)
 
     def ceiling(self) -> float:
-        """Bound the maximum from above: a concave function lies under its tangents."""
-        left, right = self.below, self.above
+        """Bound the maximum from above.
+
+        At a distance t, the curvature keeps at least exp(-spread t) of its size. Integrating that
+        twice bounds the gain by (1/2 + reach/6 + reach**2/12 + ...) slope step, which is under
+        slope step. Out of reach, a concave function still lies under its tangents.
+        """
+        last, left, right = self.last, self.below, self.above
+        if last.reach < _MOST_REACH:
+            return last.value + last.slope * last.step
         if left and right:
             rise = right.value - left.value - right.slope * (right.b - left.b)
             return left.value + left.slope * rise / (left.slope - right.slope)
         edge = HIGHEST if left else LOWEST
-        return self.last.value + self.last.slope * (edge - self.last.b)
+        return last.value + last.slope * (edge - last.b)
 
 
 def _maximise(
     predictions: Predictions, examples: Array, starts: Sequence[Point], only_best: bool
-) -> list[Point]:
-    searches = [_Search(start) for start in starts]
+) -> list[tuple[float, float]]:
+    """Return each member's best b and its value; with ``only_best``, losers stop early."""
+    searches = [_Search(start, only_best) for start in starts]
     best = max(start.value for start in starts)
     for _ in range(_MOST_PASSES):
         wanted = {
-            m: b
+            m: search.proposal()
             for m, search in enumerate(searches)
-            if (b := search.proposal()) and not (only_best and search.ceiling() < best)
+            if not search.answer() and not (only_best and search.ceiling() < best)
         }
         if not wanted:
-            return [search.last for search in searches]
+            return [search.answer() or (search.last.b, search.last.value) for search in searches]
         points = _evaluate(predictions, examples, list(wanted), list(wanted.values()))
         for m, point in zip(wanted, points, strict=True):
             searches[m].record(point)
@@ -157,7 +212,7 @@ def fit_temperatures(predictions: Predictions, examples: Array) -> Floats:
     """Return each member's temperature of least log loss on the listed examples."""
     members = range(len(predictions.names))
     starts = _evaluate(predictions, examples, members, [1.0] * len(members))
-    return np.array([1 / point.b for point in _maximise(predictions, examples, starts, False)])
+    return np.array([1 / b for b, _ in _maximise(predictions, examples, starts, False)])
 
 
 def tempered(
@@ -170,4 +225,4 @@ def tempered(
     out = np.empty((len(temperatures), len(examples)))
     starts = _evaluate(predictions, examples, range(len(out)), (1 / temperatures).tolist(), out)
     ends = _maximise(predictions, examples, starts, True)
-    return out, max(point.value for point in (*starts, *ends))
+    return out, max([start.value for start in starts] + [value for _, value in ends])

@@ -8,16 +8,20 @@ Every sum, and the label's log-likelihood, is float64.
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from pacdiag._types import Array, Floats
+from pacdiag._types import Array, Floats, read_only
 from pacdiag.inputs.predictions import Predictions
 from pacdiag.inputs.values import ROUNDING, SUM_TOLERANCE, refuse_class_scores
-from pacdiag.scoring.tiling import map_tiles
+from pacdiag.scoring.compiled import is_single, kernels_for
+from pacdiag.scoring.tiling import Progress, map_tiles
 
 _FEW_CLASSES = 48
+#: Listed rows are read as one slice, and picked from that, if it is at most this much longer.
+_MOST_SKIPPED = 8
 #: Mixed probabilities or vote shares closer than this are tied, whatever the order of summing.
 TIE = 1e-12
 
@@ -47,14 +51,17 @@ def map_class_tiles(
     """
     assert predictions.classes.size is not None
     own = threading.local()  # fresh memory for every tile would cost a page fault every 4 kB
+    n = predictions.n_examples if examples is None else len(examples)
+    progress = Progress(n)
 
     def run(rows: slice) -> _T:
-        return work(
-            Tile(predictions, rows if examples is None else examples[rows], vars(own)), rows
-        )
+        tile = Tile(predictions, rows if examples is None else examples[rows], vars(own))
+        result = work(tile, rows)
+        progress.advance(tile.size)
+        return result
 
-    n = predictions.n_examples if examples is None else len(examples)
-    return map_tiles(run, n, predictions.classes.size * max(copies, 1))
+    with closing(progress):
+        return map_tiles(run, n, predictions.classes.size * max(copies, 1))
 
 
 class Tile:
@@ -70,10 +77,14 @@ class Tile:
         self._few = self.n_classes <= _FEW_CLASSES
         self._order: Literal["C", "F"] = "C" if self._few else "F"
         self._memory = memory
+        self._window, self._picks = _window(rows) if self._few else (rows, None)
         self._row_starts = np.arange(self.size) * (1 if self._few else self.n_classes)
-        labels = 0 if predictions.labels is None else predictions.labels[rows]
+        self._kernels = kernels_for(predictions)
+        self._labels = np.zeros(self.size, np.intp)
+        if predictions.labels is not None:
+            self._labels[:] = predictions.labels[rows]
         #: Where each row's label is in ``flat(scores)``.
-        self.at_label = self._row_starts + labels * np.intp(self.size if self._few else 1)
+        self.at_label = self._row_starts + self._labels * (self.size if self._few else 1)
 
     def buffer(self, name: str, dtype: Any = np.float64) -> Array:
         key, shape = f"{name} {np.dtype(dtype).char}", (self.n_classes, self.size)
@@ -84,17 +95,33 @@ class Tile:
     def flat(self, scores: Array) -> Array:
         return scores.ravel(self._order)
 
+    def block(self, m: int) -> Array:
+        """Return member m's rows as they are stored: [rows, classes], or [rows] if binary."""
+        block = self.predictions.members[m][self._window]
+        return block if self._picks is None else block.take(self._picks, axis=0)
+
     def read(self, m: int) -> Array:
         """Return member m's scores as floats. They may be the caller's memory: do not write."""
-        block = self.predictions.members[m][self.rows]
+        block = self.block(m)
         if block.ndim == 1:
             block = self._two_columns(m, block.astype(np.float64)).T
-        dtype = np.float32 if block.dtype.kind == "f" and block.itemsize <= 4 else np.float64
+        dtype = np.float32 if is_single(block) else np.float64
         if not self._few and block.dtype == dtype and block.flags.c_contiguous:
             return block.T
         scores = self.buffer("scores", dtype)
         np.copyto(scores, block.T)
         return scores
+
+    def compiles(self, m: int) -> bool:
+        """Whether the kernels take member m: they are in use, and it is read as float32."""
+        member = self.predictions.members[m]
+        return self._kernels is not None and member.ndim == 2 and is_single(member)
+
+    def compiled_moments(self, block: Array, b: float, sums: Floats) -> float:
+        """Run `kernels.moments_wide`, or its twin, on logits [rows, classes]."""
+        assert self._kernels is not None
+        kernel = self._kernels.moments_narrow if self._few else self._kernels.moments_wide
+        return float(kernel(_packed(block), self._labels, np.float32(b), sums))
 
     def probabilities(self, m: int) -> Floats:
         """Return member m's probabilities in a new array. They must have been checked before."""
@@ -130,21 +157,34 @@ class Tile:
         Each NumPy call hands the interpreter lock to another thread, which costs more than a short
         call itself. So what is done once a row is done for a group of members together.
         """
-        mixture, mass = self.buffer("mixture"), self.buffer("mass")
-        mixture.fill(0)
+        self.buffer("mixture").fill(0)
         for start in range(0, len(weights), self.n_classes):
             group = range(start, min(start + self.n_classes, len(weights)))
             predicted = np.empty((len(group), self.size), np.int32)
-            sums = np.empty((4, len(group), self.size))
+            sums = np.empty((len(group), 4, self.size))
             for slot, m in enumerate(group):
-                scores = self.read(m)
-                predicted[slot], peak = self.top(scores)
-                sums[0, slot], sums[1, slot] = peak, self.flat(scores).take(self.at_label)
-                class_sum(self._mass_log_mass(m, scores, peak), out=sums[2, slot])
-                total = class_sum(mass, out=sums[3, slot])
-                if weights[m] > 0:
-                    mixture += np.multiply(mass, weights[m] / total, out=mass)
-            yield self._finish(group, predicted, *sums)
+                compiled = self.predictions.kinds[m] == "logits" and self.compiles(m)
+                add = self._add_compiled if compiled else self._add
+                add(m, float(weights[m]), predicted[slot], sums[slot])
+            yield self._finish(group, predicted, *sums.swapaxes(0, 1))
+
+    def _add(self, m: int, weight: float, predicted: Array, sums: Floats) -> None:
+        """Add member m to the mixture, and fill in the four ``sums`` that `_finish` takes."""
+        scores, mixture, mass = self.read(m), self.buffer("mixture"), self.buffer("mass")
+        predicted[:], peak = self.top(scores)
+        sums[0], sums[1] = peak, self.flat(scores).take(self.at_label)
+        class_sum(self._mass_log_mass(m, scores, peak), out=sums[2])
+        total = class_sum(mass, out=sums[3])
+        if weight > 0:
+            mixture += np.multiply(mass, weight / total, out=mass)
+
+    def _add_compiled(self, m: int, weight: float, predicted: Array, sums: Floats) -> None:
+        assert self._kernels is not None
+        block, mixture = _packed(self.block(m)), self.buffer("mixture")
+        if self._few:
+            self._kernels.score_narrow(block, self._labels, weight, mixture, predicted, sums)
+        else:
+            self._kernels.score_wide(block, self._labels, weight, mixture.T, predicted, sums)
 
     def _mass_log_mass(self, m: int, scores: Array, peak: Array) -> Array:
         """Put unnormalised probabilities x in ``buffer("mass")``, and return x ln x."""
@@ -197,7 +237,22 @@ class Tile:
     def _refuse(self, m: int) -> NoReturn:
         given = self.predictions
         examples = np.arange(given.n_examples)[self.rows]
-        refuse_class_scores(given.members[m][self.rows], given.kinds[m], given.names[m], examples)
+        refuse_class_scores(self.block(m), given.kinds[m], given.names[m], examples)
+
+
+def _window(rows: slice | Array) -> tuple[slice | Array, Array | None]:
+    """Split an index in two, since ``take`` picks short rows much faster than indexing does."""
+    if isinstance(rows, slice):
+        return rows, None
+    start, stop = int(rows.min()), int(rows.max()) + 1
+    if stop - start > _MOST_SKIPPED * len(rows):
+        return rows, None
+    return slice(start, stop), rows - start
+
+
+def _packed(block: Array) -> Array:
+    """Give the kernels one type of array, since each other would be compiled anew."""
+    return read_only(np.require(block, np.float32, ("C", "A", "E")))
 
 
 def class_sum(values: Array, out: Floats | None = None) -> Floats:

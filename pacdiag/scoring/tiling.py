@@ -2,9 +2,12 @@
 
 import math
 import os
+import sys
+import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +18,8 @@ from pacdiag._types import Array
 TILE_SIZE = 1 << 17
 #: Threads share the interpreter lock between NumPy calls, so more of them stop paying.
 _MOST_THREADS = 8
+#: Seconds that a pass runs before it shows its progress.
+_PATIENCE = 2.0
 
 _T = TypeVar("_T")
 
@@ -47,6 +52,38 @@ def map_tiles(work: Callable[[slice], _T], n_rows: int, row_size: int) -> list[_
         return [run(rows) for rows in tiles]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(run, tiles))
+
+
+class Progress:
+    """A bar on stderr, if that is a terminal and the pass proves slow. Threads may share it."""
+
+    def __init__(self, n_examples: int) -> None:
+        self._total, self._done = n_examples, 0
+        watched = sys.stderr is not None and sys.stderr.isatty()
+        self._due = time.monotonic() + _PATIENCE if watched else math.inf
+        self._lock = threading.Lock()
+        self._bar: Any = None
+
+    def advance(self, n_examples: int) -> None:
+        with self._lock:
+            self._done += n_examples
+            if self._bar is not None:
+                self._bar.update(n_examples)
+            elif time.monotonic() >= self._due:
+                from tqdm import tqdm
+
+                self._bar = tqdm(
+                    desc="Reading class scores",
+                    total=self._total,
+                    initial=self._done,
+                    unit=" examples",
+                    unit_scale=True,
+                    leave=False,
+                )
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
 def per_example(work: Callable[[Array], Sequence[Array]], table: Array) -> list[Array]:
