@@ -1,12 +1,13 @@
-"""Time the scoring pass beside the SciPy lines that give the same quantities.
+"""Time the scoring pass and `diagnose` beside the SciPy lines that give the pass's quantities.
 
     python benchmarks/scoring_pass.py
 
 The first shape needs about 10 GB, nearly all of it for the SciPy lines. The exit status is 1 if a
-target is missed.
+target is missed by the compiled kernels or, without numba, by the NumPy code.
 """
 
 import argparse
+import importlib.util
 import os
 import platform
 import statistics
@@ -14,8 +15,9 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy
@@ -23,10 +25,14 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 import pacdiag
+from pacdiag.scoring.tiling import thread_count
 
-SHAPES = [(10, 50_000, 1_000), (50, 10_000, 100), (10, 1_000_000, 10)]
+#: Each shape, and the most that `diagnose` may take on it, in multiples of the SciPy lines.
+SHAPES = {(10, 50_000, 1_000): 1.5, (50, 10_000, 100): 4.0, (10, 1_000_000, 10): 4.0}
 LEAST_SPEED_UP = 3.5
 MOST_EXTRA_MB = 300
+
+_T = TypeVar("_T")
 
 
 def scipy_lines(logits: NDArray[Any], labels: NDArray[Any]) -> dict[str, NDArray[Any]]:
@@ -45,6 +51,12 @@ def scipy_lines(logits: NDArray[Any], labels: NDArray[Any]) -> dict[str, NDArray
     }
 
 
+def read_once(logits: NDArray[Any]) -> None:
+    """The floor: bring every value from memory, on as many threads as the pass uses."""
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(np.max, np.array_split(logits.ravel(), thread_count())))
+
+
 def make_block(members: int, examples: int, classes: int) -> tuple[NDArray[Any], NDArray[Any]]:
     rng = np.random.default_rng(0)
     labels = rng.integers(classes, size=examples)
@@ -58,6 +70,11 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def on_path(setting: str, function: Callable[..., _T], *block: NDArray[Any]) -> _T:
+    os.environ["PACDIAG_COMPILED"] = setting
+    return function(*block)
 
 
 def checked_extra_megabytes(logits: NDArray[Any], labels: NDArray[Any]) -> float:
@@ -74,38 +91,61 @@ def checked_extra_megabytes(logits: NDArray[Any], labels: NDArray[Any]) -> float
     return (peak - kept) / 1e6
 
 
+def median_seconds(jobs: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+    """Taking the jobs in turn spreads any drift in the machine's speed over all of them."""
+    rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in range(repeats)]
+    return {name: statistics.median(times[name] for times in rounds) for name in jobs}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description="Time the scoring pass beside plain SciPy.")
     parser.add_argument("--repeats", type=int, default=5, help="the median of these is shown")
     parser.add_argument("--shrink", type=int, default=1, help="divide the examples by this")
     args = parser.parse_args()
 
+    paths = {"NumPy": "0"}
+    if importlib.util.find_spec("numba"):
+        paths["compiled"] = "1"
+        for _, _, classes in SHAPES:  # compile, or load from the cache, before any timing
+            on_path("1", pacdiag.diagnose, *make_block(2, 1_000, classes))
+    *_, judged = paths
+
+    headings = ["members x examples x classes", "one read", "SciPy lines"]
+    headings += [f"`score`, {path} (speed-up)" for path in paths]
+    headings += [f"`diagnose`, {path} (x SciPy)" for path in paths]
+    headings += ["target for `diagnose`", "extra memory"]
     print(
         f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, "
         f"NumPy {np.__version__}, SciPy {scipy.__version__}\n\n"
-        "| members x examples x classes | SciPy lines | `score` | speed-up | extra memory "
-        "| `diagnose` |\n|---|---|---|---|---|---|"
+        f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|"
     )
     missed = False
-    for members, examples, classes in SHAPES:
+    for (members, examples, classes), most in SHAPES.items():
         shape = (members, examples // args.shrink, classes)
         block = make_block(*shape)
-        extra = checked_extra_megabytes(*block)
-        # Alternating the two spreads any drift in the machine's speed over both.
-        pairs = [
-            (seconds(partial(scipy_lines, *block)), seconds(partial(pacdiag.score, *block)))
-            for _ in range(args.repeats)
-        ]
-        theirs, ours = map(statistics.median, zip(*pairs, strict=True))
-        whole = seconds(partial(pacdiag.diagnose, *block))
-        missed |= theirs / ours < LEAST_SPEED_UP or extra > MOST_EXTRA_MB
-        print(
-            f"| {' x '.join(f'{size:,}' for size in shape)} | {theirs:.2f} s | {ours:.2f} s "
-            f"| {theirs / ours:.1f} | {extra:.0f} MB | {whole:.1f} s |",
-            flush=True,
-        )
+        extra = max(on_path(setting, checked_extra_megabytes, *block) for setting in paths.values())
+        jobs: dict[str, Callable[[], object]] = {
+            "read": partial(read_once, block[0]),
+            "scipy": partial(scipy_lines, *block),
+        }
+        for path, setting in paths.items():
+            jobs[f"score {path}"] = partial(on_path, setting, pacdiag.score, *block)
+            jobs[f"diagnose {path}"] = partial(on_path, setting, pacdiag.diagnose, *block)
+        times = median_seconds(jobs, args.repeats)
+        theirs = times["scipy"]
+        passes = {path: times[f"score {path}"] for path in paths}
+        wholes = {path: times[f"diagnose {path}"] for path in paths}
+        missed |= theirs / passes[judged] < LEAST_SPEED_UP or wholes[judged] / theirs > most
+        missed |= extra > MOST_EXTRA_MB
+        cells = [" x ".join(f"{size:,}" for size in shape)]
+        cells += [f"{times['read']:.3f} s", f"{theirs:.2f} s"]
+        cells += [f"{ours:.2f} s ({theirs / ours:.1f})" for ours in passes.values()]
+        cells += [f"{ours:.2f} s ({ours / theirs:.2f})" for ours in wholes.values()]
+        cells += [f"{most:g}", f"{extra:.0f} MB"]
+        print(f"| {' | '.join(cells)} |", flush=True)
     print(
-        f"\nTargets ({LEAST_SPEED_UP} times, {MOST_EXTRA_MB} MB): {'missed' if missed else 'met'}"
+        f"\nTargets on the {judged} path (a speed-up of {LEAST_SPEED_UP}, `diagnose` as shown, "
+        f"{MOST_EXTRA_MB} MB): {'missed' if missed else 'met'}"
     )
     return int(missed)
 

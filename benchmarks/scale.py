@@ -1,0 +1,115 @@
+"""Measure `diagnose` on large inputs, and the start of the command.
+
+    python benchmarks/scale.py [--shrink 20] [--folder DIR]
+
+It writes a temporary file of 10 GB, and needs about 4 GB of memory. The exit status is 1 if a
+target is missed; with --shrink the targets stay as they are, and mean little.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scoring_pass import make_block, median_seconds, seconds
+
+import pacdiag
+
+ROWS_A_WRITE = 10_000
+
+
+class Measured(NamedTuple):
+    what: str
+    value: float
+    most: float
+    unit: str
+
+
+def write_block(path: Path, members: int, examples: int, classes: int) -> NDArray[Any]:
+    """Save logits like those of `make_block` a piece at a time, and return their labels."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(classes, size=examples)
+    header = {"descr": "<f4", "fortran_order": False, "shape": (members, examples, classes)}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for _ in range(members):
+            for part in np.split(labels, range(ROWS_A_WRITE, examples, ROWS_A_WRITE)):
+                logits = 2 * rng.standard_normal((len(part), classes), dtype=np.float32)
+                logits[np.arange(len(part)), part] += 5
+                logits.astype("<f4", copy=False).tofile(file)
+    return labels
+
+
+def memory_mapped(examples: int, folder: Path | None) -> Measured:
+    """Pages of the file are not counted: the system drops them when it needs the memory."""
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        path = Path(temporary, "logits.npy")
+        labels = write_block(path, 10, examples, 1_000)
+        tracemalloc.start()
+        took = seconds(lambda: pacdiag.diagnose(np.load(path, mmap_mode="r"), labels))
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        size = path.stat().st_size
+    what = f"allocated for a memory-mapped {size / 1e9:.3g} GB of 1,000 classes ({took:.1f} s)"
+    return Measured(what, peak / 1e9, 1, "GB")
+
+
+def growth(examples: int, repeats: int) -> Measured:
+    small, large = make_block(10, examples, 100), make_block(10, 10 * examples, 100)
+    pacdiag.diagnose(*small)  # imports and compilation would flatter the ratio
+    times = median_seconds(
+        {"small": partial(pacdiag.diagnose, *small), "large": partial(pacdiag.diagnose, *large)},
+        repeats,
+    )
+    what = (
+        f"10 members, 100 classes: {10 * examples:,} examples ({times['large']:.2f} s) "
+        f"against {examples:,} ({times['small']:.2f} s)"
+    )
+    return Measured(what, times["large"] / times["small"], 11, "times")
+
+
+def many_members(members: int) -> Measured:
+    took = seconds(partial(pacdiag.diagnose, *make_block(members, 10_000, 10)))
+    return Measured(f"{members:,} members, 10,000 examples, 10 classes", took, 60, "s")
+
+
+def start_up(repeats: int) -> Measured:
+    command = [sys.executable, "-m", "pacdiag", "--help"]
+    run = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
+    took = statistics.median(seconds(run) for _ in range(repeats))
+    return Measured("`pacdiag --help`", took, 0.3, "s")
+
+
+def measurements(shrink: int, repeats: int, folder: Path | None) -> Iterator[Measured]:
+    yield start_up(repeats)
+    yield growth(50_000 // shrink, repeats)
+    yield many_members(max(2, 1_000 // shrink))
+    yield memory_mapped(250_000 // shrink, folder)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Measure diagnose on large inputs.")
+    parser.add_argument("--repeats", type=int, default=3, help="of the short timings")
+    parser.add_argument("--shrink", type=int, default=1, help="divide every input by this")
+    parser.add_argument("--folder", type=Path, help="where to put the temporary file")
+    args = parser.parse_args()
+
+    print("| | measured | target |\n|---|---|---|")
+    missed = False
+    for what, value, most, unit in measurements(args.shrink, args.repeats, args.folder):
+        missed |= value > most
+        print(f"| {what} | {value:.3g} {unit} | {most:g} {unit} |", flush=True)
+    print(f"\nTargets: {'missed' if missed else 'met'}")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
