@@ -1,19 +1,19 @@
 """``score`` and ``combine``: the two things that can be done with predictions."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from pacdiag._types import Array
-from pacdiag.inputs.predictions import Predictions, from_arguments
+from pacdiag._errors import InputError
+from pacdiag._types import Array, Kind
+from pacdiag.inputs.predictions import from_arguments
 from pacdiag.inputs.weights import read_weights
-from pacdiag.scoring.class_pass import class_pass, mixture_probabilities
+from pacdiag.scoring.class_pass import mixture_probabilities
 from pacdiag.scoring.mixing import log_mixture, vote
+from pacdiag.scoring.placement import in_place
 from pacdiag.scoring.scores import Scores
-
-#: Rows of probabilities are always renormalised; from this distance to 1 on, a note says so.
-_NOTED_DRIFT = 1e-4
+from pacdiag.scoring.shards import Shards, score_shards
+from pacdiag.scoring.tabulate import plain_columns, tabulate
 
 
 def score(
@@ -37,15 +37,16 @@ def score(
     """Read the predictions once, and keep the table that all measures and bounds need.
 
     Give exactly one of the five kinds of predictions; the keyword says what the numbers are.
-    Each may be a NumPy, torch or JAX array, a list with an array a member, or a dict from names
-    to such arrays. They are never modified.
+    Each may be a NumPy, torch, JAX or Dask array, a list with an array a member, or a dict from
+    names to such arrays. They are never modified. Class scores on a GPU or in Dask arrays are
+    scored where they are, and only the table comes back.
 
     Parameters
     ----------
-    logits, probs : [members, examples, classes], or Predictions
+    logits, probs : [members, examples, classes], Predictions or Shards
         Class scores. For two classes, [members, examples] holds the log-odds or probability of
         class 1. Log-probabilities are logits. Probabilities must sum to 1 within 0.01, and are
-        renormalised. The result of `load` goes first, whatever its kind.
+        renormalised. `Shards` and the result of `load` go first, whatever their kind.
     labels : [examples], optional
         Class indices, names or values from ``classes``, one-hot rows, or regression targets.
     log_likelihoods : [members, examples]
@@ -70,6 +71,9 @@ def score(
         The number of classes, or their names in column order.
     member_axis : int
         The axis that holds the members, as 1 in [examples, members, classes].
+    client : dask.distributed.Client, optional
+        The cluster on which to score Dask arrays or `Shards`. Without it, Dask arrays use Dask's
+        default scheduler, and shards are scored here, one after another.
 
     Returns
     -------
@@ -87,67 +91,30 @@ def score(
     >>> scores.mixture_confidence
     array([0.75, 0.7 ])
     """
-    predictions = from_arguments(
-        {
-            "logits": logits,
-            "probs": probs,
-            "log_likelihoods": log_likelihoods,
-            "means": means,
-            "votes": votes,
-        },
-        labels,
-        scales,
-        classes,
-        member_axis,
-        out_of_bag=out_of_bag,
-        groups=groups,
-        ignore_label=ignore_label,
-    )
-    pi = read_weights(prior, predictions.names, "prior")
-    rho = pi if weights is None else read_weights(weights, predictions.names)
-
-    notes = predictions.notes
-    if predictions.has_class_scores:
-        found, drift = class_pass(predictions, rho)
-        columns = {**vars(found), "kind": "class_scores", "_predictions": predictions}
-        if drift > _NOTED_DRIFT:
-            notes += (f"Renormalised probabilities whose sums were up to {drift:.2g} from 1.",)
-    else:
-        columns = {**_plain_columns(predictions), "kind": predictions.kinds[0]}
-    return Scores(
-        names=predictions.names,
-        n_examples=predictions.n_examples,
-        n_classes=predictions.classes.size,
-        weights=rho,
-        prior=pi,
-        class_names=predictions.classes.values and tuple(map(str, predictions.classes.values)),
-        labels=predictions.labels,
-        out_of_bag=predictions.out_of_bag,
-        groups=predictions.groups,
-        notes=notes,
-        warnings=predictions.warnings,
-        **columns,
-    )
-
-
-def _plain_columns(predictions: Predictions) -> dict[str, Any]:
-    """Copy the kinds that have no class axis into the table."""
-    kind = predictions.kinds[0]
-    if kind == "votes":
-        return {"predicted": np.array(predictions.members)}
-    table = np.array(predictions.members, dtype=np.float64)
-    if kind == "log_likelihoods":
-        if predictions.classes.size is not None:
-            np.minimum(table, 0, out=table)  # only rounding error is left above 0
-        return {"log_likelihoods": table}
-    columns = {"means": table}
-    if predictions.scales is not None:
-        scales = columns["scales"] = np.array(predictions.scales, dtype=np.float64)
-        if predictions.labels is not None:
-            with np.errstate(over="ignore"):
-                squares = ((predictions.labels - table) / scales) ** 2
-            columns["log_likelihoods"] = -(squares + math.log(2 * math.pi)) / 2 - np.log(scales)
-    return columns
+    given: dict[Kind, Any] = {
+        "logits": logits,
+        "probs": probs,
+        "log_likelihoods": log_likelihoods,
+        "means": means,
+        "votes": votes,
+    }
+    beside = {
+        "labels": labels,
+        "scales": scales,
+        "classes": classes,
+        "out_of_bag": out_of_bag,
+        "groups": groups,
+        "ignore_label": ignore_label,
+    }
+    if isinstance(logits, Shards):
+        others = [*given.items(), *beside.items(), ("member_axis", member_axis or None)]
+        if extra := [name for name, value in others if value is not None and name != "logits"]:
+            raise InputError(
+                f"Shards take no {extra[0]}= here: each file holds its own arrays, and the "
+                "options of pacdiag.load go to pacdiag.Shards."
+            )
+        return score_shards(logits, weights, prior, client)
+    return tabulate(in_place(given, beside, member_axis, client), weights, prior)
 
 
 def combine(
@@ -204,7 +171,7 @@ def combine(
         mixture = mixture_probabilities(predictions, rho)
         binary = all(member.ndim == 1 for member in predictions.members)
         return mixture[:, 1].copy() if binary else mixture
-    columns = _plain_columns(predictions)
+    columns = plain_columns(predictions)
     if "means" in columns:
         return np.asarray(rho @ columns["means"])
     if "log_likelihoods" in columns:

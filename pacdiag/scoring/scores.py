@@ -1,18 +1,23 @@
 """``Scores``: the small table that every measure and bound is a function of."""
 
 import dataclasses
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
 from pacdiag._errors import InputError, Unavailable
 from pacdiag._types import Array, Floats, read_only
-from pacdiag._words import count
+from pacdiag._words import count, some
 from pacdiag.inputs.predictions import Predictions
 from pacdiag.inputs.weights import read_weights
+from pacdiag.scoring import saving
 from pacdiag.scoring.class_pass import class_pass
+from pacdiag.scoring.lazy import pass_in_place, store_of
+from pacdiag.scoring.notes import joined_notes
 
 _DESCRIPTIONS = {
     "log_likelihoods": "log-likelihoods",
@@ -29,8 +34,17 @@ _NEEDS = {
 OUT_OF_BAG_ONLY = (
     "With out_of_bag=, no example is new to every member, so only the majority-vote bounds apply."
 )
-_SHARED = ("kind", "names", "n_classes", "class_names", "weights", "prior")
+_SHARED = {
+    "kind": "kind",
+    "names": "their members",
+    "n_classes": "the number of classes",
+    "class_names": "the names of the classes",
+    "weights": "weights",
+    "prior": "prior",
+}
 _SPOT_CHECKS = 32
+#: Two passes agree this well even if one ran on a GPU or another machine, in float32.
+_SPOT_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -111,45 +125,109 @@ class Scores:
             return self
         if self.kind != "class_scores":
             return dataclasses.replace(self, weights=rho)
-        columns, _ = class_pass(source(self, "The mixture at new weights"), rho, self._rows)
+        columns, _ = pass_in_place(source(self, "The mixture at new weights"), rho, self._rows)
         mixture = {name: v for name, v in vars(columns).items() if name.startswith("mixture_")}
         return dataclasses.replace(self, weights=rho, **mixture)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the table to exactly this path, which is replaced only once all is written.
+
+        The file is a versioned .npz archive without pickles. `Scores.load` and
+        ``pacdiag diagnose`` read it.
+        """
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        saving.write(Path(path).expanduser(), public)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Scores":
+        """Read and validate a table written by `save`.
+
+        It has no link to the predictions, so what needs another pass refuses.
+        """
+        return Scores(**saving.read(Path(path).expanduser()))
 
     @staticmethod
     def concatenate(tables: Sequence["Scores"]) -> "Scores":
         """Join the scores of the same members, weights and prior on disjoint examples.
 
-        The result keeps no link to the predictions, so what needs another pass refuses.
+        Rows with the same id in ``groups`` form one group, whichever tables they are in. The
+        result keeps no link to the predictions, so what needs another pass refuses.
         """
         tables = [require_scores(table) for table in tables]
         if not tables:
             raise InputError("There are no scores to concatenate.")
-        first = tables[0]
         for index, table in enumerate(tables):
-            for name, value in vars(first).items():
-                other = getattr(table, name)
-                if name in _SHARED:
-                    same = np.array_equal(value, other)
-                else:
-                    same = name.startswith("_") or (value is None) == (other is None)
-                if not same:
-                    raise InputError(
-                        f"Scores 0 and {index} differ in {name}, and cannot be joined."
-                    )
+            check_joinable(tables[0], table, f"Scores 0 and {index}")
+        tables = _in_one_numbering(tables)
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(table, name) for table in tables], axis=-1)
-            for name, value in vars(first).items()
+            for name, value in vars(tables[0]).items()
             if isinstance(value, np.ndarray) and name not in (*_SHARED, "_rows")
         }
         return dataclasses.replace(
-            first,
+            tables[0],
             n_examples=sum(table.n_examples for table in tables),
-            notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
-            warnings=tuple(dict.fromkeys(text for table in tables for text in table.warnings)),
+            notes=joined_notes([table.notes for table in tables]),
+            warnings=joined_notes([table.warnings for table in tables]),
             _predictions=None,
             _rows=None,
             **columns,
         )
+
+
+def check_joinable(first: Scores, other: Scores, pair: str) -> None:
+    """Refuse tables that are not of one ensemble on one task. ``pair`` names the two."""
+
+    def refuse(what: str, found: Iterable[object]) -> NoReturn:
+        raise InputError(
+            f"{pair} differ in {what} ({' against '.join(map(str, found))}), and cannot be "
+            "joined. All parts need the same members, classes and inputs, in the same order."
+        )
+
+    both = first, other
+    for name, what in _SHARED.items():
+        values = [getattr(table, name) for table in both]
+        if name == "class_names" and all(map(_has_sorted_names, both)):
+            continue
+        if not np.array_equal(*values):
+            refuse(what, (some(np.atleast_1d(value).tolist()) for value in values))
+    for name in vars(first):
+        absent = [getattr(table, name) is None for table in both]
+        if absent[0] != absent[1] and not name.startswith("_"):
+            refuse(name, ("none" if flag else "given" for flag in absent))
+    if first.groups is not None and other.groups is not None:
+        types = ["text" if g.dtype.kind == "U" else "numbers" for g in (first.groups, other.groups)]
+        if types[0] != types[1]:
+            refuse("the ids of the groups", types)
+
+
+def _has_sorted_names(scores: Scores) -> bool:
+    """Say whether these are votes numbered as they are by default: by the names seen, sorted."""
+    names = scores.class_names
+    return scores.kind == "votes" and names is not None and list(names) == sorted(names)
+
+
+def _in_one_numbering(tables: list[Scores]) -> list[Scores]:
+    """Renumber named votes and labels, since each table knows only the names that it has seen."""
+    if len({table.class_names for table in tables}) == 1:
+        return tables
+    names = sorted({name for table in tables for name in table.class_names or ()})
+    if len(names) > (size := tables[0].n_classes or len(names)):
+        raise InputError(
+            f"Together, the parts name {len(names):,} classes ({some(names)}), but classes gives "
+            f"{size:,}. Give every part the same classes=[...] (--classes)."
+        )
+
+    def renumbered(table: Scores) -> Scores:
+        numbers = np.searchsorted(names, table.class_names or ()).astype(np.int32)
+        return dataclasses.replace(
+            table,
+            class_names=tuple(names),
+            predicted=numbers[table.predicted],
+            labels=None if table.labels is None else numbers[table.labels],
+        )
+
+    return [renumbered(table) for table in tables]
 
 
 def require_scores(scores: object) -> Scores:
@@ -204,12 +282,16 @@ def source(scores: Scores, purpose: str) -> Predictions:
     column(scores, "confidence", purpose)
     if scores._predictions is None:
         raise Unavailable(f"{purpose} needs the class scores, which this table no longer has.")
+    if store := store_of(scores._predictions):
+        store.forget()
     rows = np.unique(np.linspace(0, scores.n_examples - 1, _SPOT_CHECKS).astype(np.intp))
     examples = rows if scores._rows is None else scores._rows[rows]
     again, _ = class_pass(scores._predictions, scores.weights, examples)
     for name in ("log_likelihoods", "entropy"):
         now, then = getattr(again, name), getattr(scores, name)
-        if then is not None and not np.allclose(now, then[:, rows], rtol=1e-9, atol=1e-9):
+        if then is not None and not np.allclose(
+            now, then[:, rows], _SPOT_TOLERANCE, _SPOT_TOLERANCE
+        ):
             raise InputError(
                 "The predictions have changed since they were scored. Score them again."
             )

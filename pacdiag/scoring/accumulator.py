@@ -1,0 +1,103 @@
+"""``Accumulator``: scores gathered batch by batch."""
+
+import dataclasses
+import re
+from typing import Any
+
+from pacdiag._errors import InputError
+from pacdiag.scoring.score import score
+from pacdiag.scoring.scores import Scores, check_joinable
+
+_POSITION = re.compile(r"(?<=, example )\d+(?=[:,])")
+
+
+class Accumulator:
+    """Score an evaluation loop's batches as they come, and keep only the table.
+
+    The predictions are not kept, so their buffers may be reused, and what needs a second pass
+    over class scores (the calibrated test, the mixture at other weights) refuses with the reason.
+
+    Parameters
+    ----------
+    weights, prior, classes, ignore_label, member_axis
+        As in `score`. They hold for all batches.
+
+    Examples
+    --------
+    >>> import pacdiag
+    >>> accumulator = pacdiag.Accumulator()
+    >>> accumulator.update(probs=[[0.9, 0.4], [0.6, 0.2]], labels=[1, 0])
+    >>> accumulator.update(probs=[[0.3], [0.1]], labels=[0])
+    >>> accumulator.scores()
+    <Scores of 2 members on 3 examples, from logits or probabilities>
+    """
+
+    def __init__(
+        self,
+        *,
+        weights: Any = None,
+        prior: Any = None,
+        classes: Any = None,
+        ignore_label: Any = None,
+        member_axis: int = 0,
+    ) -> None:
+        self._options = {
+            "weights": weights,
+            "prior": prior,
+            "classes": classes,
+            "ignore_label": ignore_label,
+            "member_axis": member_axis,
+        }
+        self._tables: list[Scores] = []
+        self._batches = self._rows = 0
+
+    def update(
+        self,
+        logits: Any = None,
+        labels: Any = None,
+        *,
+        probs: Any = None,
+        log_likelihoods: Any = None,
+        means: Any = None,
+        scales: Any = None,
+        votes: Any = None,
+        out_of_bag: Any = None,
+        groups: Any = None,
+    ) -> None:
+        """Add all members' predictions on further examples, given as to `score`.
+
+        Raises
+        ------
+        InputError
+            Naming the batch, and the example by its position over all batches. The batch is then
+            not added, and the earlier ones stay.
+        """
+        try:
+            table = score(
+                logits,
+                labels,
+                probs=probs,
+                log_likelihoods=log_likelihoods,
+                means=means,
+                scales=scales,
+                votes=votes,
+                out_of_bag=out_of_bag,
+                groups=groups,
+                **self._options,
+            )
+        except InputError as error:
+            message = _POSITION.sub(lambda match: str(self._rows + int(match[0])), str(error), 1)
+            raise InputError(
+                f"Batch {self._batches}, which starts at example {self._rows}: {message}"
+            ) from None
+        if self._tables:
+            check_joinable(self._tables[0], table, f"The earlier batches and batch {self._batches}")
+        self._tables.append(dataclasses.replace(table, _predictions=None))
+        self._batches += 1
+        self._rows += table.n_examples
+
+    def scores(self) -> Scores:
+        """Return the table of all examples so far. More batches may follow."""
+        if not self._tables:
+            raise InputError("There are no examples yet. Add batches with update(...) first.")
+        return Scores.concatenate(self._tables)

@@ -1,0 +1,163 @@
+"""The file of a saved `Scores`: an .npz archive of its columns, and a JSON header."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pacdiag._errors import InputError, check_version
+from pacdiag._storage import written_atomically
+from pacdiag._types import Array
+from pacdiag.inputs.files import ArrayFile
+from pacdiag.inputs.values import ROUNDING
+from pacdiag.inputs.weights import read_weights
+
+FORMAT_VERSION = 1
+_HEADER = "pacdiag_scores"
+_TEXTS = ("names", "notes", "warnings")
+_SCALARS = ("kind", "n_examples", "n_classes", "class_names")
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+class _Column(NamedTuple):
+    axes: str  # m for members, n for examples
+    dtypes: str  # NumPy's kinds
+    low: float = -np.inf
+    high: float = np.inf
+
+
+_COLUMNS = {
+    "weights": _Column("m", "f", 0, 1),
+    "prior": _Column("m", "f", 0, 1),
+    "labels": _Column("n", "i", 0),
+    "groups": _Column("n", "biufU"),
+    "out_of_bag": _Column("mn", "b"),
+    "log_likelihoods": _Column("mn", "f", high=_LARGEST),
+    "predicted": _Column("mn", "i", 0),
+    "confidence": _Column("mn", "f", 0, 1 + ROUNDING),
+    "entropy": _Column("mn", "f", 0, _LARGEST),
+    "means": _Column("mn", "f", -_LARGEST, _LARGEST),
+    "scales": _Column("mn", "f", 5e-324, _LARGEST),
+    "mixture_predicted": _Column("n", "i", 0),
+    "mixture_confidence": _Column("n", "f", 0, 1 + ROUNDING),
+    "mixture_entropy": _Column("n", "f", 0, _LARGEST),
+    "mixture_brier": _Column("n", "f", 0, 2 + ROUNDING),
+}
+
+
+def write(path: Path, fields: Mapping[str, Any]) -> None:
+    header = {"format_version": FORMAT_VERSION, **{k: fields[k] for k in (*_SCALARS, *_TEXTS)}}
+    arrays = {name: fields[name] for name in _COLUMNS if fields[name] is not None}
+    header["columns"] = list(arrays)
+    arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with written_atomically(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
+
+
+def holds_scores(path: Path) -> bool:
+    """Say whether a file claims to be saved scores. Other readers will say why it is unreadable."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return f"{_HEADER}.npy" in archive.namelist()
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return False
+
+
+def read(path: Path) -> dict[str, Any]:
+    """Return the validated fields of a `Scores`."""
+    file = ArrayFile(path)
+    if _HEADER not in file:
+        raise InputError(
+            f"{path}: this file was not written by Scores.save. Read predictions with pacdiag.load."
+        )
+    text = file[_HEADER].tobytes()
+    arrays = {name: file[name] for name in _COLUMNS if name in file}
+    try:
+        header = _parsed(text)
+        check_version(header.get("format_version"), FORMAT_VERSION, "table of scores")
+        fields = _checked_header(header)
+        # Damage to the archive's directory can make an optional column, such as groups, vanish.
+        _require(header.get("columns") == list(arrays), "its columns are not those it lists")
+        _require(set(arrays) == _expected(fields["kind"], set(arrays)), "its columns do not fit")
+        for name, array in arrays.items():
+            fields[name] = _checked_column(name, array, fields)
+        for name in ("weights", "prior"):
+            fields[name] = read_weights(fields[name], fields["names"], name)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return fields
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise InputError(f"The saved scores are damaged: {fault}. Score and save them again.")
+
+
+def _parsed(text: bytes) -> dict[str, Any]:
+    try:
+        header = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return header if isinstance(header, dict) else {}
+
+
+def _checked_header(header: Mapping[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {name: header.get(name) for name in (*_SCALARS, *_TEXTS)}
+    for name in (*_TEXTS, "class_names"):
+        if (texts := fields[name]) is not None or name in _TEXTS:
+            is_texts = isinstance(texts, list) and all(isinstance(text, str) for text in texts)
+            _require(is_texts, f"{name} is not a list of texts")
+            fields[name] = tuple(texts)
+    names, n, size = fields["names"], fields["n_examples"], fields["n_classes"]
+    kinds = ("class_scores", "log_likelihoods", "means", "votes")
+    _require(fields["kind"] in kinds, f"the kind is {fields['kind']!r:.40}")
+    _require(0 < len(names) == len(set(names)), "the members' names are missing or repeated")
+    _require(type(n) is int and n > 0, f"n_examples is {n!r:.40}")
+    unknown = size is None and fields["kind"] != "class_scores"
+    _require(unknown or (type(size) is int and 2 <= size < 2**63), f"n_classes is {size!r:.40}")
+    return fields
+
+
+def _expected(kind: str, found: set[str]) -> set[str]:
+    """Return the columns that `score` makes for this kind, given the optional ones found."""
+    columns = {"weights", "prior"} | found & {"groups", "out_of_bag"}
+    if kind == "log_likelihoods":
+        return columns | {"log_likelihoods"}
+    columns |= found & {"labels"}
+    if kind == "votes":
+        return columns | {"predicted"}
+    if kind == "means":
+        has_likelihoods = {"labels", "scales"} <= found
+        columns |= {"means"} | found & {"scales"}
+        return columns | {"log_likelihoods"} if has_likelihoods else columns
+    for name in ("predicted", "confidence", "entropy"):
+        columns |= {name, f"mixture_{name}"}
+    return columns | {"log_likelihoods", "mixture_brier"} if "labels" in found else columns
+
+
+def _checked_column(name: str, array: Array, fields: Mapping[str, Any]) -> Array:
+    column = (
+        _COLUMNS["means"]._replace(axes="n")
+        if (name, fields["kind"]) == ("labels", "means")
+        else _COLUMNS[name]
+    )
+    if size := fields["n_classes"] or len(fields["class_names"] or ()):
+        if column.dtypes == "i":
+            column = column._replace(high=size - 1)
+        elif name == "log_likelihoods":
+            column = column._replace(high=0)
+    lengths = {"m": len(fields["names"]), "n": fields["n_examples"]}
+    shape = tuple(lengths[axis] for axis in column.axes)
+    _require(array.shape == shape, f"{name} has shape {array.shape}, not {shape}")
+    _require(array.dtype.kind in column.dtypes, f"{name} holds {array.dtype}")
+    if column.dtypes == "f":
+        array = array.astype(np.float64, copy=False)
+    if array.dtype.kind != "U":
+        low, high = array.min(), array.max()
+        _require(column.low <= low <= high <= column.high, f"{name} runs from {low} to {high}")
+    return array

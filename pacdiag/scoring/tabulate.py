@@ -1,0 +1,59 @@
+"""From validated predictions to their table."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pacdiag.inputs.predictions import Predictions
+from pacdiag.inputs.weights import read_weights
+from pacdiag.scoring.lazy import pass_in_place
+from pacdiag.scoring.notes import drift_notes
+from pacdiag.scoring.scores import Scores
+
+
+def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:
+    pi = read_weights(prior, predictions.names, "prior")
+    rho = pi if weights is None else read_weights(weights, predictions.names)
+
+    notes = predictions.notes
+    if predictions.has_class_scores:
+        found, drift = pass_in_place(predictions, rho)
+        columns = {**vars(found), "kind": "class_scores", "_predictions": predictions}
+        notes += drift_notes(drift)
+    else:
+        columns = {**plain_columns(predictions), "kind": predictions.kinds[0]}
+    return Scores(
+        names=predictions.names,
+        n_examples=predictions.n_examples,
+        n_classes=predictions.classes.size,
+        weights=rho,
+        prior=pi,
+        class_names=predictions.classes.values and tuple(map(str, predictions.classes.values)),
+        labels=predictions.labels,
+        out_of_bag=predictions.out_of_bag,
+        groups=None if predictions.groups is None else predictions.groups.copy(),
+        notes=notes,
+        warnings=predictions.warnings,
+        **columns,
+    )
+
+
+def plain_columns(predictions: Predictions) -> dict[str, Any]:
+    """Copy the kinds that have no class axis into the table."""
+    kind = predictions.kinds[0]
+    if kind == "votes":
+        return {"predicted": np.array(predictions.members)}
+    table = np.array(predictions.members, dtype=np.float64)
+    if kind == "log_likelihoods":
+        if predictions.classes.size is not None:
+            np.minimum(table, 0, out=table)  # only rounding error is left above 0
+        return {"log_likelihoods": table}
+    columns = {"means": table}
+    if predictions.scales is not None:
+        scales = columns["scales"] = np.array(predictions.scales, dtype=np.float64)
+        if predictions.labels is not None:
+            with np.errstate(over="ignore"):
+                squares = ((predictions.labels - table) / scales) ** 2
+            columns["log_likelihoods"] = -(squares + math.log(2 * math.pi)) / 2 - np.log(scales)
+    return columns

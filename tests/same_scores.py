@@ -1,0 +1,37 @@
+"""Comparisons for tables that were made in different ways."""
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pacdiag
+
+from .helpers import assert_same
+
+
+def assert_same_scores(found, expected, tolerance=1e-12, skip=()):
+    for name, value in vars(expected).items():
+        if name.startswith("_") or name in skip:
+            continue
+        other = getattr(found, name)
+        if not isinstance(value, np.ndarray):
+            assert other == value, name
+        elif value.dtype.kind == "f":
+            assert other.dtype == value.dtype, name
+            assert_allclose(other, value, rtol=tolerance, atol=tolerance, err_msg=name)
+        else:
+            assert_array_equal(other, value, err_msg=name, strict=value.dtype.kind != "U")
+
+
+def assert_same_report(found, expected, tolerance=1e-7):
+    """The whole report, with the parts that need further passes, but not its notes."""
+    assert found.calibrated_regime is not None
+    assert_same(*({**r.to_dict(), "notes": []} for r in (found, expected)), tolerance)
+
+
+def message_of(*args, **keywords):
+    """Return the error with which `score` refuses."""
+    try:
+        pacdiag.score(*args, **keywords)
+    except pacdiag.InputError as error:
+        return str(error)
+    raise AssertionError("The input was accepted.")
