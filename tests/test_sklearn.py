@@ -34,7 +34,7 @@ def bagging(base=None, **options):
         (ensemble.ExtraTreesClassifier(8, bootstrap=True, random_state=0), "vote"),
         (bagging(max_features=0.8, bootstrap_features=True), "vote"),
         (bagging(linear_model.LogisticRegression()), "average"),
-        (bagging(linear_model.RidgeClassifier()), "vote"),
+        (bagging(linear_model.RidgeClassifier()), "average"),
     ],
 )
 def test_the_certified_predictor_is_the_models_own(model, predictor):
