@@ -126,7 +126,7 @@ REFUSALS = [
     ({"logits": LOGITS, "labels": changed(LABELS, 8, np.nan)}, "example 8: nan is not a class"),
     ({"logits": LOGITS, "labels": LABELS + 1}, "count from 1"),
     ({"logits": LOGITS, "labels": NAMES[LABELS]}, "classes="),
-    ({"logits": LOGITS, "labels": np.ones((60, 4))}, "multi-label"),
+    ({"logits": LOGITS, "labels": np.ones((60, 3))}, "multi-label"),
     ({"logits": LOGITS, "labels": LABELS[1:]}, "has 60 examples, but labels has 59"),
     ({"logits": LOGITS, "labels": None}, "needs labels"),
     ({"logits": {"a": LOGITS[0], "b": LOGITS[1, 1:]}}, r"Member 'b' has shape \(59, 4\)"),

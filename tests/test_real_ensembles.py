@@ -2,7 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
+
+import pacdiag
+from pacdiag.report.multilabel import MultiLabelReport
 
 from .helpers import words
 
@@ -58,6 +62,40 @@ def test_rows_in_a_different_order_per_member(shared, command):
 
 
 def test_multi_label_rows_are_neither_renormalised_nor_read_as_logits(shared, command):
-    done = command("diagnose", shared / "data/public/ecg_10seeds_npy/dnn_predicts/other_seeds")
+    folder = shared / "data/public/ecg_10seeds_npy"
+    done = command("diagnose", folder / "dnn_predicts/other_seeds")
     assert done.status == 2
     assert "multi-label" in done.err
+
+    gold = folder / "data/annotations/gold_standard.csv"
+    done = command("diagnose", folder / "dnn_predicts", "--labels", gold, "--json")
+    report = MultiLabelReport.from_json(done.out)
+    assert report.names == tuple(f"model_{m}" for m in range(1, 11))
+    assert list(report) == ["1dAVb", "RBBB", "LBBB", "SB", "AF", "ST"]
+    mixture = np.mean([np.load(path)[:, 4] for path in folder.rglob("*.npy")], 0, np.float64)
+    labels = np.loadtxt(gold, delimiter=",", skiprows=1)[:, 4]
+    loss = -np.log(np.where(labels, mixture, 1 - mixture)).mean()
+    assert report["AF"].decomposition.log_loss.ensemble_loss == pytest.approx(loss, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:There is a fold column")
+def test_out_of_fold_regression_in_a_folder_a_member(shared, command):
+    folder = shared / "data/public/cooling_regression_csv"
+    report = pacdiag.Report.from_json(command("diagnose", folder, "--json").out)
+    assert (report.names, report.n_examples) == (("CatBoost", "KNN", "MLP", "Ridge"), 61_300)
+    assert "fold column" in report.warnings[0]
+    table = np.loadtxt(folder / "KNN/summary/oof_predictions.csv", delimiter=",", skiprows=1)
+    loss = np.mean((table[:, 1] - table[:, 2]) ** 2)
+    assert report.decomposition.squared_loss.member_losses[1] == pytest.approx(loss)
+
+
+@pytest.mark.filterwarnings("ignore:ArviZ")
+def test_posterior_draws_from_arviz(shared, command):
+    h5py = pytest.importorskip("h5py")
+    path = shared / "data/public/eight_schools_nc/centered_eight.nc"
+    report = pacdiag.Report.from_json(command("diagnose", path, "--json").out)
+    assert (len(report.names), report.n_examples) == (2000, 8)
+    assert "in-sample" in report.warnings[0]
+    with h5py.File(path) as file:
+        loss = -np.log(np.exp(file["log_likelihood/obs"][()]).mean((0, 1))).mean()
+    assert report.decomposition.log_loss.ensemble_loss == pytest.approx(loss)

@@ -1,6 +1,8 @@
 """``pacdiag diagnose``."""
 
 import argparse
+import re
+from contextlib import suppress
 from typing import Any
 
 from pacdiag._types import KINDS
@@ -11,11 +13,16 @@ Say whether a mixture of your models beats the best of them, why, and what can b
 guaranteed. The predictions must be on examples that played no part in training or
 choosing the models, in the same order for every model.
 """
+_LOAD_OPTIONS = (
+    "labels", "kind", "classes", "member_axis", "groups", "ignore_label", "key", "labels_key",
+    "id_key", "member_key",
+)  # fmt: skip
 _EXAMPLES = """\
 examples:
   pacdiag diagnose runs/*/test.npz                  a file a model, labels inside
   pacdiag diagnose logits.npy --labels y.npy        [members, examples, classes]
   pacdiag diagnose a.npz b.npz --weights 0.7,0.3 --json > report.json
+  pacdiag diagnose 'runs/*/predictions.csv'         tables, joined by their id column
 
 to save a model's predictions:
   numpy.savez("test.npz", logits=logits, labels=labels)
@@ -39,7 +46,8 @@ def register(commands: Any) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help=".npy or .npz file with one member or a stack of them; or a folder or pattern",
+        help="a file with one member or several (npy, npz, pt, safetensors, HDF5, ArviZ NetCDF, "
+        "CSV, TSV, Parquet, JSON Lines, xlsx); or a folder or pattern",
     )
     parser.add_argument("--json", action="store_true", help="print every number as JSON")
 
@@ -50,13 +58,28 @@ def register(commands: Any) -> None:
         "--classes",
         type=_classes,
         metavar="K|A,B,...",
-        help="the number of classes, or their names in column order",
+        help="the number of classes, or their names in column order; 1,...,10 is a range",
     )
     add(
-        "--member-axis", type=int, metavar="AXIS", help="the axis of a stack that holds the members"
+        "--member-axis",
+        type=int,
+        metavar="AXIS",
+        help="the axis of a stack that holds the members; 1 for a table with a column a member",
     )
-    add("--key", action="append", help="the predictions' name in .npz files; may be repeated")
-    add("--labels-key", metavar="KEY", help="the labels' name in .npz files")
+    add(
+        "--groups",
+        metavar="KEY|FILE",
+        help="ids of rows that depend on each other, such as a patient's images",
+    )
+    add("--ignore-label", type=_label, metavar="LABEL", help="leave out its examples, as for -100")
+    add(
+        "--key",
+        action="append",
+        help="the predictions' array or column; may be repeated, or a pattern such as 'prob_*'",
+    )
+    add("--labels-key", action="append", metavar="KEY", help="the labels' array or column")
+    add("--id-key", metavar="KEY", help="the column by which rows are joined")
+    add("--member-key", metavar="KEY", help="the column that names each row's member")
 
     add = parser.add_argument_group("the ensemble").add_argument
     add("--weights", type=_numbers, metavar="W,W,...", help="one a member (default: the prior)")
@@ -80,8 +103,7 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from pacdiag.report.diagnose import diagnose
 
-    names = ("labels", "kind", "classes", "member_axis", "key", "labels_key")
-    data, ensemble = scale.read(args, {name: getattr(args, name) for name in names})
+    data, ensemble = scale.read(args, {name: getattr(args, name) for name in _LOAD_OPTIONS})
     report = diagnose(
         data,
         **ensemble,
@@ -100,7 +122,16 @@ def _numbers(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 0.7,0.3") from None
 
 
+def _label(text: str) -> int | float | str:
+    for convert in int, float:
+        with suppress(ValueError):
+            return convert(text)
+    return text
+
+
 def _classes(text: str) -> int | list[int] | list[str]:
+    if span := re.fullmatch(r"(-?[0-9]{1,7}), *\.\.\., *([0-9]{1,7})", text):
+        return list(range(int(span[1]), int(span[2]) + 1))
     parts = [part.strip() for part in text.split(",")]
     try:
         numbers = [int(part) for part in parts]

@@ -1,13 +1,15 @@
 """NumPy views of whatever a framework hands over, without importing the framework."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import Array
 from pacdiag._words import some
+from pacdiag.inputs.lazy import is_lazy, unstack
+from pacdiag.inputs.limits import check_limit
 
 
 def as_array(value: Any, what: str) -> Array:
@@ -26,12 +28,19 @@ def as_array(value: Any, what: str) -> Array:
             array = array.astype(np.float32)
         elif array.dtype.kind in "ST":
             array = np.array(array.tolist(), dtype=str)
+    except InputError:
+        raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{what} cannot be read as a rectangular array: {error}") from None
     if array.dtype.kind not in "biufU":
         found = type(value).__name__ if array.ndim == 0 else f"values of type {array.dtype}"
         raise InputError(f"{what} must be an array of real numbers; got {found}.")
     return array
+
+
+def as_member(value: Any, what: str) -> Array:
+    """Like `as_array`, but leave on disk what is read in slices."""
+    return cast("Array", value) if is_lazy(value) else as_array(value, what)
 
 
 def as_numbers(value: Any, what: str) -> Array:
@@ -66,7 +75,7 @@ def in_member_order(values: Mapping[Any, Any], names: Sequence[str], what: str) 
     return [by_name[name] for name in names]
 
 
-def check_pandas_order(members: Any, labels: Any) -> None:
+def check_pandas_order(members: Any, labels: Any, name: str = "the labels") -> None:
     """Refuse pandas objects that name the same rows or columns in different orders."""
     if isinstance(members, Mapping):
         parts = {f"member {str(name)!r}": part for name, part in members.items()}
@@ -74,7 +83,7 @@ def check_pandas_order(members: Any, labels: Any) -> None:
         parts = {f"member {m}": part for m, part in enumerate(members)}
     else:
         parts = {"the predictions": members}
-    parts["the labels"] = labels
+    parts[name] = labels
     for axis, option in ("index", "sort_index()"), ("columns", "sort_index(axis=1)"):
         named = [
             (what, getattr(part, axis))
@@ -101,11 +110,11 @@ def split_members(
             raise InputError("member_axis does not apply to a dict, whose values are the members.")
         names = [str(name) for name in value]
         pairs = zip(names, value.values(), strict=True)
-        return names, [as_array(item, f"Member {name!r}") for name, item in pairs]
+        return names, [as_member(item, f"Member {name!r}") for name, item in pairs]
     if isinstance(value, list | tuple) and member_axis == 0:
-        return None, [as_array(item, f"Member {m}") for m, item in enumerate(value)]
+        return None, [as_member(item, f"Member {m}") for m, item in enumerate(value)]
 
-    block = as_array(value, keyword) if text else as_numbers(value, keyword)
+    block = as_member(value, keyword) if text or is_lazy(value) else as_numbers(value, keyword)
     if block.size == 0:
         raise InputError(f"{keyword} is empty: its shape is {block.shape}.")
     if block.ndim < 2:
@@ -115,7 +124,7 @@ def split_members(
         )
     if not -block.ndim <= member_axis < block.ndim:
         raise InputError(f"member_axis is {member_axis}, but {keyword} has shape {block.shape}.")
+    check_limit("members", block.shape[member_axis], keyword)
     heads: list[Any] = list(value.axes[member_axis]) if hasattr(value, "iloc") else [None]
-    return heads if all(isinstance(head, str) for head in heads) else None, list(
-        np.moveaxis(block, member_axis, 0)
-    )
+    names = heads if all(isinstance(head, str) for head in heads) else None
+    return names, unstack(block, member_axis)

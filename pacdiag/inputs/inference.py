@@ -4,15 +4,19 @@ import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import CLASS_SCORES, Array, Kind
-from pacdiag.inputs.values import probability_rows, sample_rows
+from pacdiag.inputs.values import are_whole, probability_rows, sample_rows
 
 
-def is_stacked(array: Array, kind: Kind | None, n: int | None, alone: bool, place: str) -> bool:
-    """Say whether the first axis counts members.
-
-    ``n`` is the number of labels, if there are any, and ``alone`` says that this array is all
-    the input.
-    """
+def is_stacked(
+    array: Array, kind: Kind | None, labels: Array | None, alone: bool, place: str
+) -> bool:
+    """Say whether the first axis counts members. ``alone``: this array is all the input."""
+    n = None if labels is None else len(labels)
+    if labels is not None and labels.ndim == 2:  # tokens, or multi-label rows
+        if array.shape[1:3] == labels.shape:
+            return True
+        if array.shape[:2] == labels.shape and array.ndim <= 3:
+            return False
     if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
         return False
     may_have_classes = kind is None or kind in CLASS_SCORES
@@ -33,7 +37,9 @@ def is_stacked(array: Array, kind: Kind | None, n: int | None, alone: bool, plac
 
 def check_not_binary_stack(array: Array, labels: Array | None, place: str) -> None:
     """Refuse one model's many classes, if they may as well be many models' two."""
-    if labels is None or labels.dtype.kind == "U" or array.ndim != 2 or array.shape[1] <= 2:
+    if labels is None or labels.ndim > 1 or labels.dtype.kind == "U":
+        return
+    if array.ndim != 2 or array.shape[1] <= 2:
         return
     if np.isin(labels, (0, 1)).all() and not probability_rows(sample_rows(array)).all():
         raise InputError(
@@ -43,24 +49,31 @@ def check_not_binary_stack(array: Array, labels: Array | None, place: str) -> No
         )
 
 
-def infer_kind(member: Array, labels: Array | None, place: str) -> tuple[Kind, str]:
-    """Return the kind of one member's numbers, and the evidence for it."""
+def infer_kind(
+    member: Array, labels: Array | None, seen: Array | None, place: str
+) -> tuple[Kind, str]:
+    """Return the kind of one member's numbers, and the evidence. ``seen``: the distinct labels."""
     if member.dtype.kind == "U":
         return "votes", "they are text"
     rows = sample_rows(member)
+    if labels is not None and labels.ndim == 2 and labels.shape == member.shape:
+        if member.dtype.kind in "biu":
+            return "votes", "they are integers"
+        if not ((rows < 0) | (rows > 1)).any():
+            return "probs", "they lie between 0 and 1"
     if rows.ndim == 2 and rows.shape[1] > 1:
         return _class_scores(rows, place)
 
-    if labels is None:
+    if seen is None:
         raise InputError(
             f"{place}: one number an example and no labels. Give the labels with labels= "
             "(--labels), or say that these are log-likelihoods with kind= (--kind log_likelihoods)."
         )
-    if labels.dtype.kind == "f" and (labels != np.floor(labels))[np.isfinite(labels)].any():
+    if not are_whole(seen):
         return "means", "the labels are not whole numbers"
     if member.dtype.kind in "biu":
         return "votes", "they are integers"
-    if len(np.unique(labels)) <= 2 and not ((member < 0) | (member > 1)).any():
+    if len(seen) <= 2 and not ((rows < 0) | (rows > 1)).any():
         return "probs", "there are two classes and one column between 0 and 1, taken as class 1"
     raise InputError(
         f"{place}: one number an example may be a regression mean, a binary logit, a vote or a "
@@ -84,5 +97,5 @@ def _class_scores(rows: Array, place: str) -> tuple[Kind, str]:
         f"between {sums.min():.3g} and {sums.max():.3g}, so they are not probabilities that sum "
         "to 1, and not clearly logits. If they are logits, pass kind= (--kind logits). If each "
         "column is a member, pass member_axis=1 (--member-axis 1). If each column is a label of "
-        "its own (multi-label), diagnose one column at a time."
+        "its own (multi-label), give labels= (--labels) with as many columns of 0 and 1."
     )

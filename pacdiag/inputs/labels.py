@@ -9,8 +9,10 @@ from pacdiag._errors import InputError
 from pacdiag._types import Array
 from pacdiag._words import some
 from pacdiag.inputs.arrays import as_array
+from pacdiag.inputs.limits import check_limit
 
 _MOST_CLASSES = 2**31 - 1  # indices are kept as int32
+_IGNORE = "To leave out such examples, pass ignore_label={0} (--ignore-label={0})."
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ def read_classes(classes: Any) -> Classes:
         return Classes()
     array = as_array(classes, "classes")
     if array.ndim == 0 and array.dtype.kind in "iu" and array >= 2:
+        check_limit("classes", int(array), "classes")
         return Classes(int(array))
     if array.ndim != 1 or len(array) < 2:
         raise InputError(
@@ -39,21 +42,30 @@ def read_classes(classes: Any) -> Classes:
     return Classes(len(values), values)
 
 
-def read_labels(labels: Any, what: str = "labels") -> Array:
-    """Return one label an example, from a vector, a column or one-hot rows."""
-    array = as_array(labels, what)
-    if array.size == 0:
-        raise InputError(f"{what} is empty.")
+def _one_hot(array: Array) -> Array:
+    return np.asarray(((array == 1).sum(axis=1) == 1) & ((array != 0).sum(axis=1) == 1))
+
+
+def simplest_labels(array: Array) -> Array:
+    """Turn a column or one-hot rows into a vector; leave tokens and multi-label rows alone."""
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
+    if array.ndim == 2 and array.size and array.dtype.kind != "U" and _one_hot(array).all():
+        return np.asarray(array.argmax(axis=1))
+    return array
+
+
+def read_labels(labels: Any, what: str = "labels") -> Array:
+    """Return one label an example, from a vector, a column or one-hot rows."""
+    array = simplest_labels(as_array(labels, what))
+    if array.size == 0:
+        raise InputError(f"{what} is empty.")
     if array.ndim == 2 and array.dtype.kind != "U":
-        one_hot = ((array == 1).sum(axis=1) == 1) & ((array != 0).sum(axis=1) == 1)
-        if one_hot.all():
-            return np.asarray(array.argmax(axis=1))
         raise InputError(
-            f"{what} has shape {array.shape}, and row {one_hot.argmin()} is not one-hot. Each "
-            "example needs exactly one label; diagnose multi-label or multi-output data one "
-            "column at a time."
+            f"{what} has shape {array.shape}, and row {_one_hot(array).argmin()} is not one-hot. "
+            "For multi-label data, each member needs that shape too, and the labels must be 0 or "
+            "1; for tokens, that shape and a class axis. Diagnose several regression targets one "
+            "at a time."
         )
     if array.ndim != 1:
         raise InputError(f"{what} has shape {array.shape}; it needs one entry an example.")
@@ -82,7 +94,7 @@ def class_indices(values: Array, classes: Classes, what: str) -> Array:
         )
 
     if values.dtype.kind == "f":
-        _refuse(~np.isfinite(values), values, what, "is not a class. Remove unlabelled examples.")
+        _refuse(~np.isfinite(values), values, what, "is not a class. " + _IGNORE.format("nan"))
         hint = "is not a whole number. For regression, pass means= (--kind means)."
         _refuse(values != np.floor(values), values, what, hint)
     size = classes.size or _MOST_CLASSES
@@ -90,9 +102,11 @@ def class_indices(values: Array, classes: Classes, what: str) -> Array:
     if lowest < 0 or highest >= size:
         span = f"0 to {size - 1}" if classes.size else "0 and up"
         hint = (
-            "If the classes count from 1, subtract 1."
+            f"If the classes count from 1, list them: classes=[1, ..., {size}] "
+            f"(--classes 1,...,{size})."
             if (lowest, highest) == (1, size)
-            else "Remove such examples, or list the label values with classes=[...] (--classes)."
+            else _IGNORE.format(lowest if lowest < 0 else highest)
+            + " If it is a class, list the label values with classes=[...] (--classes)."
         )
         wide = values.astype(np.float64)
         _refuse((wide < 0) | (wide >= size), values, what, f"is out of range ({span}). {hint}")

@@ -11,8 +11,25 @@ from pacdiag._errors import InputError, warn
 from pacdiag._types import CLASS_SCORES, Array, Kind, read_only
 from pacdiag._words import count, some
 from pacdiag.inputs import values
-from pacdiag.inputs.arrays import as_numbers, check_pandas_order, in_member_order, split_members
-from pacdiag.inputs.labels import Classes, class_indices, read_classes, read_labels
+from pacdiag.inputs.arrays import (
+    as_array,
+    as_numbers,
+    check_pandas_order,
+    in_member_order,
+    split_members,
+)
+from pacdiag.inputs.labels import Classes, class_indices, read_classes, read_labels, simplest_labels
+from pacdiag.inputs.lazy import is_lazy
+from pacdiag.inputs.limits import check_limit
+from pacdiag.inputs.rows import GROUPS_ADVICE, Rows, is_ignored, kept_rows, read_groups, token_shape
+from pacdiag.inputs.shapes import (
+    are_signs,
+    check_same_shape,
+    check_shapes,
+    known_classes,
+    split_scales,
+    squeezed,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,11 +48,14 @@ class Predictions:
     members : tuple of ndarray
         [examples, classes] for class scores; [examples] for binary scores and the other kinds.
     labels : ndarray or None
-        Class indices, or regression targets.
+        Class indices, or regression targets. Multi-label data has [examples, labels], like its
+        members, with -1 where a label is ignored.
     scales : tuple of ndarray or None
         Each regression member's predictive standard deviations.
     out_of_bag : ndarray or None
         [members, examples], True where a member never trained on the example.
+    groups : ndarray or None
+        The id of each example's group.
     notes, warnings : tuple of str
         What was inferred while reading, and what looks wrong.
     """
@@ -58,6 +78,10 @@ class Predictions:
     @property
     def has_class_scores(self) -> bool:
         return self.kinds[0] in CLASS_SCORES
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self.labels is not None and self.labels.ndim == 2
 
     @cached_property
     def _least_positive(self) -> tuple[float, ...]:
@@ -82,17 +106,12 @@ def from_arguments(
     out_of_bag: Any = None,
     groups: Any = None,
     ignore_label: Any = None,
+    multi_label: bool = False,
 ) -> Predictions:
-    """Build predictions from the keywords that `score`, `diagnose` and `combine` share."""
-    predictions = _from_arguments(given, labels, scales, classes, member_axis)
-    if out_of_bag is not None:
-        predictions = with_out_of_bag(predictions, out_of_bag, member_axis)
-    return predictions if groups is None else replace(predictions, groups=np.asarray(groups))
+    """Build predictions from the keywords that `score`, `diagnose` and `combine` share.
 
-
-def _from_arguments(
-    given: Mapping[Kind, Any], labels: Any, scales: Any, classes: Any, member_axis: int
-) -> Predictions:
+    Multi-label data is refused, unless the caller says that it can take them.
+    """
     kinds = [kind for kind, value in given.items() if value is not None]
     if len(kinds) != 1:
         found = " and ".join(kinds) or "none"
@@ -104,49 +123,79 @@ def _from_arguments(
                 "Loaded predictions know their kind, axes and scales. Pass them as the first "
                 "argument, and give kind= or member_axis= to pacdiag.load."
             )
-        return _completed(value, labels, classes)
+        predictions = _completed(value, labels, classes, out_of_bag, groups, ignore_label)
+    else:
+        check_pandas_order(value, labels)
+        check_pandas_order(value, groups, "the groups")
+        names, members = split_members(value, kind, member_axis, text=kind == "votes")
+        names = names or [str(m) for m in range(len(members))]
+        if scales is not None:
+            if kind != "means":
+                raise InputError(f"scales go with means=, not with {kind}=.")
+            scales = split_scales(scales, names, members, member_axis)
+        predictions = assemble(
+            names,
+            [kind] * len(members),
+            members,
+            labels,
+            scales,
+            classes,
+            out_of_bag=None if out_of_bag is None else _split_masks(out_of_bag, names, member_axis),
+            groups=groups,
+            ignore_label=ignore_label,
+        )
+    if predictions.is_multi_label and not multi_label:
+        raise InputError(
+            "These predictions are multi-label, so each label is a binary task with scores of its "
+            "own. Pass them to pacdiag.diagnose, or score one column at a time."
+        )
+    return predictions
 
-    check_pandas_order(value, labels)
-    names, members = split_members(value, kind, member_axis, text=kind == "votes")
-    names = names or [str(m) for m in range(len(members))]
-    if scales is not None:
-        if kind != "means":
-            raise InputError(f"scales go with means=, not with {kind}=.")
-        scales = split_scales(scales, names, members, member_axis)
-    return assemble(names, [kind] * len(members), members, labels, scales, classes)
 
-
-def _completed(loaded: Predictions, labels: Any, classes: Any) -> Predictions:
-    """Add labels to predictions that were loaded without them."""
-    if labels is None and classes is None:
+def _completed(
+    loaded: Predictions, labels: Any, classes: Any, out_of_bag: Any, groups: Any, ignore_label: Any
+) -> Predictions:
+    """Add to predictions what they were loaded without."""
+    if groups is not None:
+        ids = read_groups(groups, Rows((loaded.n_examples,)))
+        doubts = tuple(doubt for doubt in loaded.warnings if not doubt.endswith(GROUPS_ADVICE))
+        loaded = replace(loaded, groups=ids, warnings=doubts)
+    if out_of_bag is not None:
+        loaded = with_out_of_bag(loaded, out_of_bag)
+    if labels is None and classes is None and ignore_label is None:
         return loaded
     if loaded.labels is not None or classes is not None:
         raise InputError(
             "These predictions were loaded with their labels, or need their classes while "
-            "loading. Give labels= and classes= to pacdiag.load, which checks them."
+            "loading. Give labels=, classes= and ignore_label= to pacdiag.load, which checks them."
         )
-    known = loaded.classes.values or loaded.classes.size
     members = loaded.members
     if loaded.kinds[0] == "votes" and loaded.classes.values:
         members = tuple(np.array(loaded.classes.values)[member] for member in members)
-    completed = assemble(
+    return assemble(
         loaded.names,
         loaded.kinds,
         members,
         labels,
         loaded.scales,
-        known,
+        loaded.classes.values or loaded.classes.size,
         loaded.notes,
         loaded.warnings,
+        out_of_bag=None if loaded.out_of_bag is None else list(loaded.out_of_bag),
+        groups=loaded.groups,
+        ignore_label=ignore_label,
     )
-    return replace(completed, out_of_bag=loaded.out_of_bag)
+
+
+def _split_masks(masks: Any, names: Sequence[str], member_axis: int) -> list[Array]:
+    if isinstance(masks, Mapping):
+        masks, member_axis = in_member_order(masks, names, "out_of_bag"), 0
+    return split_members(masks, "out_of_bag", member_axis if member_axis in (0, 1) else 1)[1]
 
 
 def with_out_of_bag(predictions: Predictions, masks: Any, member_axis: int = 0) -> Predictions:
     names = predictions.names
-    if isinstance(masks, Mapping):
-        masks, member_axis = in_member_order(masks, names, "out_of_bag"), 0
-    parts = split_members(masks, "out_of_bag", member_axis if member_axis in (0, 1) else 1)[1]
+    parts = _split_masks(masks, names, member_axis)
     if len(parts) != len(names) or {part.shape for part in parts} != {(predictions.n_examples,)}:
         raise InputError(
             f"out_of_bag needs a mask of {count(predictions.n_examples, 'example')} for each of "
@@ -161,28 +210,6 @@ def with_out_of_bag(predictions: Predictions, masks: Any, member_axis: int = 0) 
     return replace(predictions, out_of_bag=read_only(np.array(parts, dtype=bool)))
 
 
-def split_scales(
-    scales: Any, names: Sequence[str], means: Sequence[Array], member_axis: int
-) -> list[Array]:
-    """Accept one scale, one a member, or an array, list or dict laid out like the means."""
-    if isinstance(scales, Mapping):
-        scales, member_axis = in_member_order(scales, names, "scales"), 0
-    if isinstance(scales, list | tuple) and member_axis == 0:
-        parts = split_members(scales, "scales")[1]
-    elif (block := as_numbers(scales, "scales")).ndim == 0:
-        parts = [block] * len(means)
-    elif block.ndim == 1:
-        parts = [np.asarray(scale) for scale in block]
-    else:
-        parts = split_members(block, "scales", member_axis)[1]
-    if len(parts) != len(means):
-        raise InputError(
-            f"scales are given for {count(len(parts), 'member')}, and means for {len(means)}. "
-            "Give one scale, one a member, or an array shaped like the means."
-        )
-    return parts
-
-
 def assemble(
     names: Sequence[str],
     kinds: Sequence[Kind],
@@ -192,10 +219,15 @@ def assemble(
     classes: Any,
     notes: Sequence[str] = (),
     doubts: Sequence[str] = (),
+    *,
+    out_of_bag: Sequence[Array] | None = None,
+    groups: Any = None,
+    ignore_label: Any = None,
 ) -> Predictions:
     """Validate one array a member. Every `Predictions` is made here."""
     if not members:
         raise InputError("There are no members: the input is empty.")
+    check_limit("members", len(members), "The input")
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"Two members are named {twice!r}. Give each a name of its own.")
@@ -207,13 +239,47 @@ def assemble(
                 "and probabilities can be mixed."
             )
 
-    labels = None if labels is None else read_labels(labels)
-    members = [_squeezed(member) for member in members]
-    _check_shapes(names, kind, members, labels)
+    notes, doubts = list(notes), list(doubts)
+    labels = None if labels is None else as_array(labels, "labels")
+    if labels is not None and _is_multi_label(members[0], kind, labels, ignore_label):
+        check_same_shape(names, members)
+        known = known_classes(read_classes(classes), "logits", members, None)
+        flags = np.where(is_ignored(labels, ignore_label), -1, labels.astype(float)).astype(np.int8)
+        for message in doubts:
+            warn(message)
+        predictions = Predictions(
+            tuple(names),
+            tuple(kinds),
+            tuple(read_only(np.asarray(member)) for member in members),
+            read_only(flags),
+            None,
+            known,
+            tuple(notes),
+            tuple(doubts),
+            groups=None if groups is None else read_groups(groups, Rows(labels.shape[:1])),
+        )
+        return predictions if out_of_bag is None else with_out_of_bag(predictions, out_of_bag)
+
+    if (shape := token_shape(members[0], kind, labels)) is not None:
+        check_same_shape(names, members)
+        notes.append(f"Took each token of {count(shape[0], 'sequence')} as an example.")
+        if groups is None:
+            doubts.append(f"These are tokens of sequences. {GROUPS_ADVICE}")
+    else:
+        labels = None if labels is None else read_labels(labels)
+        members = [squeezed(member) for member in members]
+        check_shapes(names, kind, members, labels)
+        shape = members[0].shape[:1]
+    rows = Rows(shape, kept_rows(labels, ignore_label, notes))
+    labels = None if labels is None else rows.of(labels)
+    members = [squeezed(rows.of(member)) for member in members]
     if kind != "votes":
         for name, member in zip(names, members, strict=True):
-            as_numbers(member, f"Member {name!r}")
-    known = _known_classes(read_classes(classes), kind, members, labels)
+            as_numbers(member[:1], f"Member {name!r}")
+    known = known_classes(read_classes(classes), kind, members, labels)
+    if known.values is None and are_signs(kind, known, members, labels):
+        known = Classes(2, (-1, 1))
+        notes.append("Took the labels -1 and +1 as classes 0 and 1.")
 
     for m, name in enumerate(names):
         if kind == "votes":
@@ -223,7 +289,10 @@ def assemble(
         elif kind == "log_likelihoods":
             values.check_log_likelihoods(members[m], name, known.size is not None)
     if scales is not None:
-        scales = [_scales(s, name, len(members[0])) for s, name in zip(scales, names, strict=True)]
+        scales = [
+            _scales(rows.of(s), name, len(members[0]))
+            for s, name in zip(scales, names, strict=True)
+        ]
 
     if kind == "log_likelihoods":
         labels = None  # they served to check the shapes; the likelihoods hold the rest
@@ -236,89 +305,32 @@ def assemble(
     warnings = dict.fromkeys([*doubts, *_doubts(names, kinds, members)])
     for message in warnings:
         warn(message)
-    return Predictions(
+    predictions = Predictions(
         names=tuple(names),
         kinds=tuple(kinds),
-        members=tuple(map(read_only, members)),
+        members=tuple(member if is_lazy(member) else read_only(member) for member in members),
         labels=None if labels is None else read_only(labels),
         scales=None if scales is None else tuple(scales),
         classes=known,
         notes=tuple(notes),
         warnings=tuple(warnings),
+        groups=None if groups is None else read_groups(groups, rows),
     )
+    if out_of_bag is None:
+        return predictions
+    return with_out_of_bag(predictions, [rows.of(mask) for mask in out_of_bag])
 
 
-def _squeezed(member: Array) -> Array:
-    """A single output column, as from a sigmoid or regression head, is a vector."""
-    return member[:, 0] if member.ndim == 2 and member.shape[1] == 1 else member
-
-
-def _width(member: Array) -> int:
-    return 2 if member.ndim == 1 else int(member.shape[1])
-
-
-def _check_shapes(
-    names: Sequence[str], kind: Kind, members: Sequence[Array], labels: Array | None
-) -> None:
-    first = members[0]
-    layout = (
-        "[examples, classes], or [examples] if binary" if kind in CLASS_SCORES else "[examples]"
-    )
-    for name, member in zip(names, members, strict=True):
-        if member.size == 0:
-            raise InputError(f"Member {name!r} is empty: its shape is {member.shape}.")
-        if not 1 <= member.ndim <= (2 if kind in CLASS_SCORES else 1):
-            raise InputError(
-                f"Member {name!r} has shape {member.shape}, but each member's {kind} must be "
-                f"{layout}, with the members along the first axis."
-            )
-        if len(member) != len(first) or _width(member) != _width(first):
-            raise InputError(
-                f"Member {name!r} has shape {member.shape}, but member {names[0]!r} has "
-                f"{first.shape}. All members must predict the same examples and classes."
-            )
-    if labels is None or len(labels) == len(first):
-        return
-
-    hint = "Give one label an example, in the same order."
-    if len(labels) == len(members):
-        hint = "The axes look swapped: if the examples come first, pass member_axis=1"
-        if first.ndim == 1 and kind in CLASS_SCORES:
-            hint += f". If this is one model's [examples, classes], pass [{kind}]"
-        elif first.ndim == 2:
-            hint += " (or 2, if the members come last)"
-        hint += "."
-    raise InputError(
-        f"Member {names[0]!r} (of {len(members):,}) has {count(len(first), 'example')}, but "
-        f"labels has {len(labels):,}. {hint}"
-    )
-
-
-def _known_classes(
-    given: Classes, kind: Kind, members: Sequence[Array], labels: Array | None
-) -> Classes:
-    if kind in CLASS_SCORES:
-        width = _width(members[0])
-        if given.size not in (None, width):
-            raise InputError(f"classes gives {given.size} classes, but the scores have {width}.")
-        return Classes(width, given.values)
-    if kind == "means" and given.size is not None:
-        raise InputError("classes does not apply to regression means.")
-    if kind == "votes" and given.values is None and members[0].dtype.kind == "U":
-        # The names seen give an order for ties. They do not give the number of classes.
-        seen = [np.unique(part) for part in (*members, labels) if part is not None]
-        names = np.unique(np.concatenate([part for part in seen if part.dtype.kind == "U"]))
-        if any(part.dtype.kind != "U" for part in seen) or len(names) > (given.size or np.inf):
-            raise InputError(
-                f"The votes are names ({some(names.tolist())}) that cannot be matched with the "
-                "other votes, the labels or the number of classes. Pass classes=[...] (--classes)."
-            )
-        return Classes(given.size, tuple(names.tolist()))
-    return given
+def _is_multi_label(member: Array, kind: Kind, labels: Array, ignore_label: Any) -> bool:
+    if kind not in (*CLASS_SCORES, "votes") or labels.shape != member.shape:
+        return False
+    if simplest_labels(labels).ndim != 2 or labels.dtype.kind == "U":
+        return False
+    return bool((np.isin(labels, (0, 1)) | is_ignored(labels, ignore_label)).all())
 
 
 def _scales(scales: Array, name: str, n: int) -> Array:
-    scales = _squeezed(as_numbers(scales, f"Scales of member {name!r}"))
+    scales = squeezed(as_numbers(scales, f"Scales of member {name!r}"))
     if scales.shape not in ((), (1,), (n,)):
         raise InputError(
             f"Scales of member {name!r} have shape {scales.shape}, for {count(n, 'example')}."

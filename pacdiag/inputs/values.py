@@ -10,6 +10,7 @@ import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import Array, Kind
+from pacdiag.inputs.lazy import take_rows
 
 #: How far from 1 a sum of probabilities may be. It admits bfloat16 and rounded text.
 SUM_TOLERANCE = 0.01 + 1e-7
@@ -38,7 +39,7 @@ def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) ->
     raise InputError(
         f"{what}, example {examples[worst]}: the probabilities sum to {sums[worst]:.6g}, not 1. "
         "Check that the last axis holds all the classes. If each column is a label of its own "
-        "(multi-label), diagnose one column at a time."
+        "(multi-label), give labels with as many columns of 0 and 1."
     )
 
 
@@ -67,8 +68,15 @@ def check_scales(values: Array, name: str) -> None:
 
 def sample_rows(member: Array) -> Array:
     """Return evenly spread rows: enough to tell what kind of numbers a member holds."""
-    wanted = max(20, min(_SAMPLE_ROWS, 100_000 // member[0].size))
+    if member.ndim == 3:  # tokens
+        member = take_rows(member, member.shape[:2], None)
+    wanted = max(20, min(_SAMPLE_ROWS, 100_000 * len(member) // member.size))
     return member[:: max(1, len(member) // wanted)].astype(np.float64)
+
+
+def are_whole(values: Array) -> bool:
+    """Say whether all the finite values are whole numbers."""
+    return values.dtype.kind != "f" or bool((values == np.floor(values))[np.isfinite(values)].all())
 
 
 def probability_rows(rows: Array) -> Array:

@@ -1,9 +1,15 @@
 """``diagnose``: from any input to a report."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pacdiag._errors import InputError, check_fraction, check_positive
+from pacdiag._types import KINDS, Kind
+from pacdiag.inputs.arrays import as_array
+from pacdiag.inputs.labels import simplest_labels
+from pacdiag.inputs.predictions import Predictions, from_arguments
 from pacdiag.report.measuring import measured
+from pacdiag.report.multilabel import by_label
 from pacdiag.report.report import Report
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores
@@ -30,7 +36,7 @@ def diagnose(
     alpha: float = 0.05,
     tolerance: float = 0.01,
     delta: float = 0.05,
-) -> Report:
+) -> Report | Any:  # with MultiLabelReport for Any, every caller would have to tell them apart
     """Say which regime an ensemble is in, why, and what can be guaranteed.
 
     The examples should be independent, and must have played no part in training or choosing the
@@ -42,6 +48,8 @@ def diagnose(
         A NumPy, torch or JAX array, a list or dict with an array a member, or the result of
         `load` or `score`.
     labels : [examples]
+        Or [batch, time], for tokens; or [examples, labels] of 0 and 1, for multi-label data, where
+        each member has that shape too.
     probs, log_likelihoods, means, scales, votes
         Other kinds of predictions, in place of ``logits``; see `score`.
     weights, prior, out_of_bag, groups, ignore_label, classes, member_axis, client
@@ -57,6 +65,7 @@ def diagnose(
     Returns
     -------
     Report
+        For multi-label data, a `MultiLabelReport`, which holds a `Report` a label.
 
     Raises
     ------
@@ -89,6 +98,28 @@ def diagnose(
         "ignore_label": ignore_label,
         "classes": classes,
     }
+    given = {kind: inputs.get(kind, logits) for kind in KINDS}
+    if _may_be_multi_label(given, labels):
+        predictions = from_arguments(
+            given,
+            labels,
+            scales,
+            classes,
+            member_axis,
+            out_of_bag=out_of_bag,
+            groups=groups,
+            ignore_label=ignore_label,
+            multi_label=True,
+        )
+
+        def one_task(task: Predictions) -> Report:
+            scores = score(task, weights=weights, prior=prior)
+            return measured(scores, weights_fixed, alpha, tolerance, delta)
+
+        if predictions.is_multi_label:
+            return by_label(predictions, one_task)
+        return one_task(predictions)
+
     if not isinstance(logits, Scores):
         scores = score(logits, weights=weights, member_axis=member_axis, client=client, **inputs)
     elif extra := [name for name, value in inputs.items() if value is not None]:
@@ -98,7 +129,19 @@ def diagnose(
     if scores.labels is None and scores.log_likelihoods is None:
         raise InputError(
             "A diagnosis needs labels, and there are none: pass labels= (--labels FILE, or "
-            "--labels-key for an array inside the files)."
+            "--labels-key for an array or column inside the files)."
         )
 
     return measured(scores, weights_fixed, alpha, tolerance, delta)
+
+
+def _may_be_multi_label(given: Mapping[Kind, Any], labels: Any) -> bool:
+    """Look without converting the predictions, which may be on a GPU or a cluster."""
+    first = given["logits"]
+    if isinstance(first, Predictions) and first.is_multi_label:
+        return True
+    if labels is None or isinstance(first, Scores) or getattr(labels, "ndim", 2) != 2:
+        return False
+    if any(getattr(value, "ndim", 0) > 3 for value in given.values()):  # tokens
+        return False
+    return simplest_labels(as_array(labels, "labels")).ndim == 2

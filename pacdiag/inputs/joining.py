@@ -1,0 +1,205 @@
+"""Making sure that every file speaks of the same examples and classes, in one order."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pacdiag._errors import InputError
+from pacdiag._types import Array
+from pacdiag._words import count, some
+from pacdiag.inputs import keys
+from pacdiag.inputs.columns import spelled
+from pacdiag.inputs.files import ArrayFile
+from pacdiag.inputs.limits import check_limit
+from pacdiag.inputs.rows import GROUPS_ADVICE
+from pacdiag.inputs.tables import Table, require
+from pacdiag.inputs.values import are_whole
+
+_ID_OPTION = "If another column identifies the examples, name it with id_key= (--id-key)."
+
+
+def split_long(table: Table, member_key: str | None, notes: list[str]) -> dict[str, Table]:
+    """Split a table that has a member column into a table a member; others keep the name ""."""
+    if member_key is not None:
+        found = require(table, [member_key])
+    else:
+        found = [key for key in table if keys.plain(key) in keys.MEMBER_COLUMNS]
+        found = [key for key in found if _may_identify(table.columns[key])]
+    varying = [key for key in found if len(np.unique(table[key])) > 1]
+    if not varying:
+        return {"": table}
+    names, first, which = np.unique(
+        _joined([table[key] for key in varying]), return_index=True, return_inverse=True
+    )
+    check_limit("members", len(names), table)
+    if len(names) == table.n_rows and member_key is None:  # such as the seed of each example
+        table.read -= set(found)
+        return {"": table}
+    notes.append(f"Took the members from the column {some(varying)}.")
+    rows = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
+    return {
+        str(names[m]): table.take(rows[m], f"{table}, member {str(names[m])!r}")
+        for m in np.argsort(first)
+    }
+
+
+def _may_identify(column: Array) -> bool:
+    return column.dtype.kind == "U" or are_whole(column)
+
+
+def _joined(columns: Sequence[Array]) -> Array:
+    """Return one text a row. Whole floats read as integers, as after a spreadsheet."""
+    whole = [c.astype(np.int64) if c.dtype.kind == "f" and are_whole(c) else c for c in columns]
+    return np.array(["/".join(row) for row in zip(*(c.astype(str) for c in whole), strict=True)])
+
+
+def _id_keys(file: ArrayFile, id_key: str | None) -> dict[str, str]:
+    """Return the file's arrays of row ids, by their plain names."""
+    if id_key is not None:
+        found = file.matching(id_key)
+    elif isinstance(file, Table):
+        found = [k for k in file if keys.is_id(k) and _may_identify(file.columns[k])]
+    else:
+        found = [key for key in file if "/" not in key and keys.is_id(key)]
+    usable = [k for k in found if not file.is_pickled(k) and len(file.shape(k)) == 1]
+    return {keys.plain(key): key for key in usable if file.shape(key)[0] > 1}
+
+
+def _row_ids(files: Sequence[ArrayFile], id_key: str | None) -> tuple[dict[int, Array], str]:
+    """Return the ids of each file that has any, and the names of their columns."""
+    named = {i: own for i, file in enumerate(files) if (own := _id_keys(file, id_key))}
+    if not named:
+        if id_key is not None:
+            raise InputError(f"{files[0]}: there is no {id_key!r}; it has {some([*files[0]], 20)}.")
+        return {}, ""
+    first = next(iter(named.values()))
+    shared = [name for name in first if all(name in own for own in named.values())]
+    if not shared and any(len(own) > 1 for own in named.values()):
+        raise InputError(
+            f"The files have no id column in common; the first has {some([*first.values()])}. "
+            "Give it one name in all of them."
+        )
+    ids = {
+        i: _joined([np.asarray(files[i][own[name]]) for name in shared or own])
+        for i, own in named.items()
+    }
+    return ids, some([first[name] for name in shared or first])
+
+
+def _index_ids(files: Sequence[ArrayFile]) -> dict[int, Array]:
+    """Return the indexes that pandas saved, if they number the same rows and so can be ids."""
+    ids = {}
+    for i, file in enumerate(files):
+        if isinstance(file, Table) and (found := [key for key in file if keys.is_index(key)]):
+            ids[i] = _joined([file[key] for key in found])
+    distinct = [np.unique(own) for own in ids.values()]
+    same = all(np.array_equal(own, distinct[0]) for own in distinct)
+    return ids if same and all(len(own) == len(distinct[0]) for own in ids.values()) else {}
+
+
+def join(
+    files: Sequence[ArrayFile], n_members: int, id_key: str | None, notes: list[str]
+) -> tuple[list[ArrayFile], set[int]]:
+    """Put the rows of all tables in one order, by their ids.
+
+    The files after the first ``n_members`` hold labels or groups, and may list more examples.
+    Also return which files were joined, or nothing if all were in one order already.
+    """
+    ids, column = _row_ids(files, id_key)
+    if not ids:
+        ids, column = _index_ids(files), "the index"
+    if not any(i < n_members for i in ids):
+        return list(files), set()
+    lead = min(ids, key=lambda i: (i >= n_members, isinstance(files[i], Table)))
+    joined, moved = list(files), False
+    for i, own in ids.items():
+        if np.array_equal(own, ids[lead]):
+            continue
+        file, start = files[i], f"The ids in {files[i]} differ from those in {files[lead]}"
+        if not isinstance(file, Table):
+            raise InputError(f"{start}. Are the rows in a different order for each member?")
+        joined[i] = file.take(_positions(own, ids[lead], i >= n_members, f"{start} ({column})"))
+        moved |= i < n_members
+        notes.append(f"Joined the rows by {column}.")
+        if len(own) > len(ids[lead]):
+            notes.append(f"Left out {count(len(own) - len(ids[lead]), 'row')} of {file}.")
+    return joined, set(ids) if moved else set()
+
+
+def _positions(own: Array, wanted: Array, may_have_more: bool, start: str) -> Array:
+    absent = np.setdiff1d(wanted, own) if may_have_more else np.setxor1d(wanted, own)
+    if absent.size:
+        raise InputError(
+            f"{start}: only one has {some(absent.tolist(), 3)}. Every member must predict the same "
+            f"examples. {_ID_OPTION}"
+        )
+    distinct, first, counts = np.unique(own, return_index=True, return_counts=True)
+    if len(distinct) < len(own) or not (may_have_more or len(own) == len(wanted)):
+        distinct, counts = np.unique(max(own, wanted, key=len), return_counts=True)
+        raise InputError(
+            f"{start}, and {distinct[counts.argmax()].item()!r} is repeated, so the rows cannot be "
+            f"matched. Save them in one order. {_ID_OPTION}"
+        )
+    return np.asarray(first[np.searchsorted(distinct, wanted)])
+
+
+def dependence_doubts(
+    files: Sequence[ArrayFile], id_key: str | None, grouped: bool
+) -> Iterator[str]:
+    """Warn of rows that are not independent examples."""
+    for file in files:
+        for key in () if grouped else _id_keys(file, id_key).values():
+            ids = np.asarray(file[key])
+            if 1 < (distinct := len(np.unique(ids))) < len(ids):
+                yield (
+                    f"The ids in {key!r} repeat: {count(len(ids), 'row')} have {distinct:,} "
+                    f"different ones. {GROUPS_ADVICE}"
+                )
+        for key in file:
+            if keys.plain(key) in keys.FOLDS and not file.is_pickled(key):
+                if len(np.unique(np.asarray(file[key]))) > 1:
+                    yield (
+                        f"There is a fold column, {key!r}. Out-of-fold rows come from different "
+                        "fits and may repeat, so p-values, intervals and guarantees do not hold."
+                    )
+            elif keys.plain(key) in keys.SPLITS and isinstance(file, Table):
+                found = np.unique(file[key].astype(str)).tolist()
+                if {"train", "training"} & set(map(keys.split_of, found)):
+                    yield (
+                        f"The column {key!r} marks some rows as training examples. If the members "
+                        "were trained on them, neither the verdict nor the guarantees hold."
+                    )
+
+
+def agreed(copies: Sequence[tuple[str, Array]], what: str, hint: str) -> Array | None:
+    """Return the first copy, after checking that the others equal it."""
+    if not copies:
+        return None
+    first_place, first = copies[0]
+    for place, copy in copies[1:]:
+        start = f"The {what} in {place} differ from those in {first_place}"
+        if copy.shape != first.shape:
+            raise InputError(f"{start}: there are {copy.size:,} against {first.size:,}.")
+        a, b = copy.ravel(), first.ravel()
+        if "U" in (a.dtype.kind, b.dtype.kind):
+            a, b = a.astype(str), b.astype(str)
+        differ = a != b
+        if a.dtype.kind == b.dtype.kind == "f":  # one may have passed through float32, or text
+            precision = max(1e-6, *(float(np.finfo(own.dtype).eps) for own in (a, b)))
+            differ = ~np.isclose(a, b, rtol=precision, atol=0, equal_nan=True)
+        if differ.any():
+            row = int(differ.argmax())
+            raise InputError(
+                f"{start} in {differ.sum():,} of {count(len(a), 'row')}, first in row {row} "
+                f"({a[row].item()!r} against {b[row].item()!r}). {hint}"
+            )
+    return first
+
+
+def column_order(own: Sequence[Any], wanted: Sequence[Any]) -> list[int] | None:
+    """Return where each wanted class is among a file's own, if they are the same classes."""
+    places = {name: j for j, name in enumerate(spelled(own))}
+    names = spelled(wanted)
+    same = len(own) == len(wanted) == len(places) and set(names) == set(places)
+    return [places[name] for name in names] if same else None

@@ -1,0 +1,170 @@
+"""``MultiLabelReport``: a binary report for each label, and their summary."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pacdiag._errors import InputError, check_version
+from pacdiag._results import Result, from_plain
+from pacdiag._words import count, number, some
+from pacdiag.inputs.multilabel import binary_tasks
+from pacdiag.inputs.predictions import Predictions
+from pacdiag.report.layout import paragraph, table
+from pacdiag.report.report import Report
+
+FORMAT_VERSION = 1
+_MOST_ROWS = 50
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MultiLabelReport(Result):
+    """The result of `diagnose` where an example may have any number of labels.
+
+    Printing gives a summary; ``report["cat"]`` is the whole `Report` of one label. Each label's
+    test and certificates hold on their own: for all L at once, divide alpha and delta by L.
+
+    Attributes
+    ----------
+    names : tuple of str
+        Of the members.
+    n_examples : int
+    reports : dict
+        From each label's name, or its column number as text, to its binary `Report`.
+    positives : dict
+        How many examples have each label.
+    verdicts : dict
+        How many labels have each verdict.
+    notes, warnings : tuple of str
+        About the input as a whole. Each label's report has its own, too.
+    """
+
+    names: tuple[str, ...]
+    n_examples: int
+    reports: dict[str, Report]
+    positives: dict[str, int]
+    verdicts: dict[str, int]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def __getitem__(self, label: str | int) -> Report:
+        return self.reports[str(label)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.reports)
+
+    def __repr__(self) -> str:
+        sections = (
+            _summary(self),
+            _labels(self),
+            _bullets("Notes", self.notes),
+            _bullets("Warnings", (*self.warnings, *_label_warnings(self))),
+        )
+        return "\n\n".join(text for section in sections if (text := "\n".join(section)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data for strict JSON, with each label's `Report.to_dict` in ``reports``."""
+        return {"format_version": FORMAT_VERSION, "kind": "multi_label", **super().to_dict()}
+
+    def to_json(self) -> str:
+        """Return `to_dict` as JSON text, which is what ``pacdiag diagnose --json`` prints."""
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "MultiLabelReport":
+        """Rebuild a report from the output of `to_dict`."""
+        version = data.get("format_version") if isinstance(data, Mapping) else None
+        check_version(version, FORMAT_VERSION, "multi-label report")
+        if data.get("kind") != "multi_label" or not isinstance(data.get("reports"), Mapping):
+            raise InputError("This is not a multi-label report. Read it with pacdiag.Report.")
+        summary: MultiLabelReport = from_plain(cls, {**data, "reports": {}}, "report")
+        reports = {name: Report.from_dict(own) for name, own in data["reports"].items()}
+        return replace(summary, reports=reports)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "MultiLabelReport":
+        """Rebuild a report from JSON text."""
+        try:
+            data = json.loads(text)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"The report is not JSON text, or is cut off: {error}.") from None
+        return cls.from_dict(data)
+
+
+def by_label(
+    predictions: Predictions, diagnose: Callable[[Predictions], Report]
+) -> MultiLabelReport:
+    reports, positives = {}, {}
+    for name, task in binary_tasks(predictions):
+        assert task.labels is not None
+        try:
+            reports[name] = diagnose(task)
+        except InputError as error:
+            raise InputError(f"Label {name!r}: {error}") from None
+        positives[name] = int(task.labels.sum())
+    return MultiLabelReport(
+        names=predictions.names,
+        n_examples=predictions.n_examples,
+        reports=reports,
+        positives=positives,
+        verdicts=dict(Counter(own.regime.verdict for own in reports.values() if own.regime)),
+        notes=predictions.notes,
+        warnings=predictions.warnings,
+    )
+
+
+def _summary(report: MultiLabelReport) -> Iterator[str]:
+    size = len(report.reports)
+    yield (
+        f"Multi-label ensemble: {count(len(report.names), 'member')}, "
+        f"{count(report.n_examples, 'example')}, {count(size, 'label')}"
+    )
+    meanings = {
+        "combination": "some mixture beats every member (combination)",
+        "bma": "one member is about as good as any mixture (bma)",
+        "inconclusive": "the examples do not tell (inconclusive)",
+    }
+    yield from paragraph(
+        "Each label is diagnosed as a binary task of its own.",
+        *(
+            f"For {count(report.verdicts[verdict], 'label')}, {meaning}."
+            for verdict, meaning in meanings.items()
+            if verdict in report.verdicts
+        ),
+        f"Each test and guarantee holds on its own; for all at once, divide alpha and delta by "
+        f"{size}. A label's whole report is report[label] in Python, and is part of the JSON.",
+    )
+
+
+def _labels(report: MultiLabelReport) -> Iterator[str]:
+    rows = [["label", "positives", "regime", "calibrated", "ensemble", "best member", ""]]
+    title = "Labels"
+    for name, own in list(report.reports.items())[:_MOST_ROWS]:
+        tests = [test.verdict if test else "" for test in (own.regime, own.calibrated_regime)]
+        losses = ["", "", ""]
+        if part := own.decomposition.log_loss or own.decomposition.zero_one_loss:
+            title = f"Labels, with their {'log loss' if part.loss == 'log' else 'error rate'}"
+            best = part.best_member
+            losses = [number(part.ensemble_loss), number(part.member_losses[best]), own.names[best]]
+        rows.append([name, f"{report.positives[name]:,}", *tests, *losses])
+    yield title
+    yield from table(rows, "<><<>><")
+    if (hidden := len(report.reports) - _MOST_ROWS) > 0:
+        yield from paragraph(f"The JSON has {hidden:,} more.")
+
+
+def _label_warnings(report: MultiLabelReport) -> Iterator[str]:
+    labels: dict[str, list[str]] = {}
+    for name, own in report.reports.items():
+        for warning in own.warnings:
+            labels.setdefault(warning, []).append(name)
+    for warning, names in labels.items():
+        yield f"{'Every label' if len(names) == len(report.reports) else some(names)}: {warning}"
+
+
+def _bullets(title: str, items: tuple[str, ...]) -> Iterator[str]:
+    if items:
+        yield title
+        for item in items:
+            yield from paragraph(item, bullet="- ")
