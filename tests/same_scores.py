@@ -5,7 +5,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pacdiag
 
-from .helpers import assert_same
+from .helpers import assert_same, noisy_logits
+
+
+def padded_tokens():
+    """Return logits [3, 12, 5, 4] that are NaN at the padding, and the keywords for them."""
+    logits, labels = noisy_logits()
+    logits, labels = logits.reshape(3, 12, 5, 4), labels.reshape(12, 5)
+    labels[::2, 3:] = labels[4:8] = -100
+    logits[:, labels == -100] = np.nan
+    return logits, {"labels": labels, "groups": np.arange(12), "ignore_label": -100}
 
 
 def assert_same_scores(found, expected, tolerance=1e-12, skip=()):

@@ -11,7 +11,7 @@ import pacdiag
 from pacdiag.scoring.accumulator import Accumulator
 
 from .helpers import noisy_logits, refused
-from .same_scores import assert_same_scores
+from .same_scores import assert_same_scores, padded_tokens
 
 BATCHES = slice(0, 3), slice(3, 4), slice(4, 41), slice(41, 60)
 
@@ -112,3 +112,14 @@ def test_one_note_gives_the_largest_drift():
     probs = special.softmax(logits, -1) * (1 + np.linspace(0.001, 0.008, 60))[:, None]
     notes = accumulated({"probs": probs, "labels": labels}).notes
     assert notes == ("Renormalised probabilities whose sums were up to 0.008 from 1.",)
+
+
+def test_padded_tokens():
+    logits, given = padded_tokens()
+    accumulator = Accumulator(ignore_label=-100)
+    for rows in slice(1), slice(1, 4), slice(4, 8), slice(8, 12):
+        accumulator.update(logits[:, rows], given["labels"][rows], groups=given["groups"][rows])
+    found, expected = accumulator.scores(), pacdiag.score(logits, **given)
+    assert_same_scores(found, expected, skip=["notes"])
+    assert found.notes == ("Took each token of the sequences as an example.", *expected.notes[1:])
+    assert "Left out 28 of 60 rows" in found.notes[1]

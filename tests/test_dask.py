@@ -13,7 +13,7 @@ import pacdiag
 from pacdiag.scoring.shards import Shards
 
 from .helpers import assert_same, refused
-from .same_scores import assert_same_report, assert_same_scores, message_of
+from .same_scores import assert_same_report, assert_same_scores, message_of, padded_tokens
 from .test_shards import LABELS, LOGITS, write_shards
 
 da = pytest.importorskip("dask.array")
@@ -124,3 +124,9 @@ def test_a_worker_is_killed_during_the_pass(client, tmp_path):
     assert int(victim.read_text()) in workers
     client.wait_for_workers(2)
     assert int(victim.read_text()) not in client.run(os.getpid).values()
+
+
+def test_padded_tokens():
+    logits, given = padded_tokens()
+    found = pacdiag.score(da.from_array(logits, (2, 2, 3, 4)), **given).with_weights([0.5, 0.5, 0])
+    assert_same_scores(found, pacdiag.score(logits, **given, weights=[0.5, 0.5, 0]))

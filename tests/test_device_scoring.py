@@ -11,7 +11,7 @@ import pacdiag
 from pacdiag.scoring import placement
 
 from .helpers import noisy_logits
-from .same_scores import assert_same_report, assert_same_scores, message_of
+from .same_scores import assert_same_report, assert_same_scores, message_of, padded_tokens
 
 torch = pytest.importorskip("torch")
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -115,3 +115,13 @@ def test_scoring_arrays_imports_neither_torch_nor_dask():
         "assert not {'torch', 'dask'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_padded_tokens(put):
+    logits, given = padded_tokens()
+    shifted = put(np.concatenate([logits, logits], axis=2))[:, :, :5]  # not contiguous
+    found = pacdiag.score(shifted, **given).with_weights([0.5, 0.5, 0])
+    assert_same_scores(found, pacdiag.score(logits, **given, weights=[0.5, 0.5, 0]))
+    flat = {"labels": given["labels"].ravel(), "ignore_label": -100}
+    logits = logits.reshape(3, 60, 4)
+    assert_same_scores(pacdiag.score(put(logits), **flat), pacdiag.score(logits, **flat))

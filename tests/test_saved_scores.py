@@ -74,7 +74,10 @@ def test_contents_are_validated(saved, change, problem):
         arrays = dict(file)
     header = json.loads(arrays["pacdiag_scores"].tobytes())
     for name, value in change.items():
-        (arrays if name in arrays else header)[name] = value
+        if isinstance(value, np.ndarray):
+            arrays[f"pacdiag_{name}_column"] = value
+        else:
+            header[name] = value
     arrays["pacdiag_scores"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez(saved, **arrays)
     with refused(f"scores.npz.*{problem}"):
@@ -100,7 +103,9 @@ def test_damage_is_refused_or_harmless(tmp_path):
         assert_same_scores(loaded, scores, tolerance=0)
 
 
-def test_predictions_are_not_scores(tmp_path):
+def test_predictions_and_scores_are_not_confused(saved, tmp_path):
+    with refused("scores.npz"):
+        pacdiag.load(saved)
     np.savez(tmp_path / "test.npz", logits=noisy_logits()[0])
     with refused("not written by Scores.save"):
         pacdiag.Scores.load(tmp_path / "test.npz")
@@ -125,3 +130,13 @@ def test_the_command(command, tmp_path):
         finished = command("diagnose", *arguments)
         assert finished.status == 2
         assert problem in words(finished.err)
+
+
+def test_damage_in_a_large_column(tmp_path):
+    path = tmp_path / "scores.npz"
+    pacdiag.score(log_likelihoods=np.full((2, 1_100_000), -1.0)).save(path)
+    with path.open("r+b") as stream:
+        stream.seek(10_000_000)
+        stream.write(bytes(8))
+    with refused("damaged"):
+        pacdiag.Scores.load(path)

@@ -93,3 +93,12 @@ def test_the_command(command, tmp_path):
     expected = pacdiag.diagnose(LOGITS, LABELS, prior=[0.2, 0.3, 0.5]).to_dict()
     assert_same({**found, "notes": []}, expected, 1e-7)
     assert "needs --shards" in command("diagnose", pattern, "--scheduler", "anywhere").err
+
+
+def test_groups_span_shards(tmp_path):
+    given = {"logits": LOGITS, "labels": LABELS, "groups": np.arange(1200) // 9}
+    pattern = write_shards(tmp_path, **given)
+    found = pacdiag.score(Shards(pattern, groups="groups"))
+    assert_same_scores(found, pacdiag.score(**given), skip=["notes"])
+    with refused("must name an array or a column"):
+        Shards(pattern, groups=given["groups"])

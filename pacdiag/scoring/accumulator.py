@@ -5,6 +5,9 @@ import re
 from typing import Any
 
 from pacdiag._errors import InputError
+from pacdiag.inputs.arrays import as_array
+from pacdiag.inputs.rows import is_ignored
+from pacdiag.scoring.notes import ignored_note, joined_notes
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores, check_joinable
 
@@ -49,7 +52,7 @@ class Accumulator:
             "member_axis": member_axis,
         }
         self._tables: list[Scores] = []
-        self._batches = self._rows = 0
+        self._batches = self._rows = self._padding = 0
 
     def update(
         self,
@@ -72,6 +75,12 @@ class Accumulator:
             Naming the batch, and the example by its position over all batches. The batch is then
             not added, and the earlier ones stay.
         """
+        if labels is not None and (ignore_label := self._options["ignore_label"]) is not None:
+            ignored = is_ignored(as_array(labels, "labels"), ignore_label)
+            if ignored.all():  # nothing but padding, which `score` would refuse
+                self._batches += 1
+                self._padding += ignored.size
+                return
         try:
             table = score(
                 logits,
@@ -86,7 +95,7 @@ class Accumulator:
                 **self._options,
             )
         except InputError as error:
-            message = _POSITION.sub(lambda match: str(self._rows + int(match[0])), str(error), 1)
+            message = _POSITION.sub(lambda match: str(self._rows + int(match[0])), str(error))
             raise InputError(
                 f"Batch {self._batches}, which starts at example {self._rows}: {message}"
             ) from None
@@ -100,4 +109,9 @@ class Accumulator:
         """Return the table of all examples so far. More batches may follow."""
         if not self._tables:
             raise InputError("There are no examples yet. Add batches with update(...) first.")
-        return Scores.concatenate(self._tables)
+        scores = Scores.concatenate(self._tables)
+        if not self._padding:
+            return scores
+        note = ignored_note(self._padding, self._padding, repr(self._options["ignore_label"]))
+        notes = joined_notes([*scores.notes, note], scores.n_examples)
+        return dataclasses.replace(scores, notes=notes)

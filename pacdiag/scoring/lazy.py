@@ -1,18 +1,20 @@
 """Class scores that stay where they are: on a GPU, on a cluster or in many files.
 
 A `Store` makes the scoring pass where the scores live. Any other pass reads them through
-`LazyMember`, a few rows at a time, and need not know that they are elsewhere.
+`StoredMember`, a few rows at a time, and need not know that they are elsewhere.
 """
 
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from pacdiag._types import Array, Floats
+from pacdiag.inputs.lazy import Index, LazyArray
 from pacdiag.inputs.predictions import Predictions, assemble
 from pacdiag.scoring.class_pass import ClassColumns, class_pass
 
@@ -35,35 +37,23 @@ class Store(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class LazyMember:
-    """As much of an array's interface as the passes use."""
-
+class StoredMember(LazyArray):
     store: Store
-    index: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def __getitem__(self, index: Any) -> Array:
+        # A store gathers scattered rows itself, in one round trip.
+        return self.read(index if isinstance(index, tuple) else (index,))
 
-    @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: int | slice | Array) -> Array:
-        if isinstance(rows, slice):
-            rows = np.arange(*rows.indices(len(self)))
-        found = self.store.fetch(self.index, np.atleast_1d(rows))
-        return found if np.ndim(rows) else np.asarray(found[0])
+def _read(store: Store, m: int, n: int, index: Index) -> Array:
+    rows = np.arange(*index[0].indices(n)) if isinstance(index[0], slice) else index[0]
+    found = store.fetch(m, np.atleast_1d(rows))
+    return np.asarray(found[(slice(None) if np.ndim(rows) else 0, *index[1:])])
 
 
 def store_of(predictions: Predictions) -> Store | None:
     first: object = predictions.members[0]
-    return first.store if isinstance(first, LazyMember) else None
+    return first.store if isinstance(first, StoredMember) else None
 
 
 def pass_in_place(
@@ -80,7 +70,10 @@ def lazy_members(
     store: Store, shapes: Sequence[tuple[int, ...]], dtypes: Sequence[Any]
 ) -> tuple[Array, ...]:
     layouts = enumerate(zip(shapes, dtypes, strict=True))
-    members = (LazyMember(store, m, shape, np.dtype(dtype)) for m, (shape, dtype) in layouts)
+    members = (
+        StoredMember(shape, np.dtype(dtype), partial(_read, store, m, shape[0]), store)
+        for m, (shape, dtype) in layouts
+    )
     return cast("tuple[Array, ...]", tuple(members))
 
 

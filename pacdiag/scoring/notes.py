@@ -1,32 +1,49 @@
 """Notes on a table, and what they become when tables are joined."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from pacdiag._words import count
 
 #: Rows of probabilities are always renormalised; from this distance to 1 on, a note says so.
 _NOTED_DRIFT = 1e-4
-_DRIFT = "Renormalised probabilities whose sums were up to {} from 1."
-#: A number, or a quoted name, in which digits are not numbers.
-_NUMBER = re.compile(r"('[^']*')|\d(?:[\d,]*\d)?(?:\.\d+)?(?:e[-+]\d+)?")
+_DRIFT = re.compile(r"Renormalised probabilities whose sums were up to (\S+) from 1\.")
+_IGNORED = re.compile(r"Left out ([\d,]+) of [\d,]+ rows?, whose label is (.*)\.")
+_SEQUENCES = re.compile(r"(?<=^Took each token of )[\d,]+ sequences?")
+#: Digits, except in a quoted name that is not a path.
+_DIGITS = re.compile(r"('[^'/\\]*')|\d[\d,]*")
 
 
 def drift_notes(drift: float) -> tuple[str, ...]:
-    return (_DRIFT.format(f"{drift:.2g}"),) if drift > _NOTED_DRIFT else ()
+    note = f"Renormalised probabilities whose sums were up to {drift:.2g} from 1."
+    return (note,) if drift > _NOTED_DRIFT else ()
 
 
-def joined_notes(parts: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """Keep one of each set of notes that differ only in their numbers."""
+def ignored_note(ignored: int, total: int, label: str) -> str:
+    return f"Left out {ignored:,} of {count(total, 'row')}, whose label is {label}."
+
+
+def joined_notes(notes: Iterable[str], n_examples: int) -> tuple[str, ...]:
+    """Make one note of each set that differs only in its numbers."""
     alike: dict[str, list[str]] = {}
-    for notes in parts:
-        for note in notes:
-            alike.setdefault(_NUMBER.sub(lambda match: match[1] or "{}", note), []).append(note)
-    return tuple(_summary(pattern, notes) for pattern, notes in alike.items())
+    for note in notes:
+        if ignored := _IGNORED.fullmatch(note):
+            key = ignored[2]
+        elif _DRIFT.fullmatch(note):
+            key = _DRIFT.pattern
+        else:
+            note = _SEQUENCES.sub("the sequences", note)
+            key = _DIGITS.sub(lambda match: match[1] or "0", note)
+        alike.setdefault(key, []).append(note)
+    return tuple(_summary(own, n_examples) for own in alike.values())
 
 
-def _summary(pattern: str, notes: Sequence[str]) -> str:
-    if pattern == _DRIFT.replace("1.", "{}."):
-        return max(notes, key=lambda note: float(note.split()[-3]))
-    if len(notes) == 1 or "{}" not in pattern:
+def _summary(notes: Sequence[str], n_examples: int) -> str:
+    if drifts := [float(match[1]) for match in map(_DRIFT.fullmatch, notes) if match]:
+        return notes[drifts.index(max(drifts))]
+    if matches := [match for match in map(_IGNORED.fullmatch, notes) if match]:
+        ignored = sum(int(match[1].replace(",", "")) for match in matches)
+        return ignored_note(ignored, ignored + n_examples, matches[0][2])
+    if len(set(notes)) == 1:
         return notes[0]
-    # A count in one part's note must not pass for that of the whole.
     return f"In the first of {len(notes):,} parts with such a note: {notes[0]}"

@@ -5,7 +5,10 @@ from typing import Any
 
 from pacdiag._errors import InputError
 from pacdiag._types import CLASS_SCORES, Array, Kind
+from pacdiag.inputs.arrays import as_array, split_members
+from pacdiag.inputs.labels import read_labels
 from pacdiag.inputs.predictions import Predictions, from_arguments
+from pacdiag.inputs.rows import kept_rows, token_shape
 from pacdiag.scoring.blocks import Runner
 from pacdiag.scoring.dask_arrays import check_lazy, from_dask, is_dask
 from pacdiag.scoring.lazy import arrays_in, each_array, stand_in
@@ -37,7 +40,8 @@ def in_place(
 
     outlined = {**given, kind: each_array(stand_in, value)}
     outline = from_arguments(outlined, member_axis=member_axis, **beside)
-    kept = _kept(beside["labels"], beside["ignore_label"], outline)
+    member = split_members(outlined[kind], kind, member_axis)[1][0]
+    kept = _kept(member, kind, beside["labels"], beside["ignore_label"])
     if _holds_dask(value):
         return from_dask(value, member_axis, outline, kept, runner)
     from pacdiag.scoring.device import from_tensors  # torch is loaded: these are its tensors
@@ -62,5 +66,11 @@ def _computed(value: Any, runner: Runner) -> Any:
     return runner.compute([value])[0] if _holds_dask(value) else value
 
 
-def _kept(labels: Any, ignore_label: Any, outline: Predictions) -> Array | None:
-    return None
+def _kept(member: Array, kind: Kind, labels: Any, ignore_label: Any) -> Array | None:
+    """Return the flat positions of the rows that validation kept; None if it kept all."""
+    if ignore_label is None:
+        return None
+    labels = as_array(labels, "labels")
+    if token_shape(member, kind, labels) is None:
+        labels = read_labels(labels)
+    return kept_rows(labels, ignore_label, [])

@@ -12,11 +12,14 @@ from pacdiag._errors import InputError, check_version
 from pacdiag._storage import written_atomically
 from pacdiag._types import Array
 from pacdiag.inputs.files import ArrayFile
+from pacdiag.inputs.formats import reading
 from pacdiag.inputs.values import ROUNDING
 from pacdiag.inputs.weights import read_weights
 
 FORMAT_VERSION = 1
 _HEADER = "pacdiag_scores"
+#: Under their plain names, `pacdiag.load` would take some columns for predictions.
+_KEY = "pacdiag_{}_column"
 _TEXTS = ("names", "notes", "warnings")
 _SCALARS = ("kind", "n_examples", "n_classes", "class_names")
 _LARGEST = float(np.finfo(np.float64).max)
@@ -52,6 +55,7 @@ def write(path: Path, fields: Mapping[str, Any]) -> None:
     header = {"format_version": FORMAT_VERSION, **{k: fields[k] for k in (*_SCALARS, *_TEXTS)}}
     arrays = {name: fields[name] for name in _COLUMNS if fields[name] is not None}
     header["columns"] = list(arrays)
+    arrays = {_KEY.format(name): array for name, array in arrays.items()}
     arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with written_atomically(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
@@ -75,9 +79,13 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path}: this file was not written by Scores.save. Read predictions with pacdiag.load."
         )
-    text = file[_HEADER].tobytes()
-    arrays = {name: file[name] for name in _COLUMNS if name in file}
+    # Large arrays are mapped, which skips their checksums and would tie the table to the file.
+    arrays = {name: np.array(file[key]) for name in _COLUMNS if (key := _KEY.format(name)) in file}
+    text = np.asarray(file[_HEADER]).tobytes()
+    with reading(path), zipfile.ZipFile(path) as archive:
+        corrupt = archive.testzip()
     try:
+        _require(corrupt is None, f"{corrupt} fails its checksum")
         header = _parsed(text)
         check_version(header.get("format_version"), FORMAT_VERSION, "table of scores")
         fields = _checked_header(header)
@@ -141,11 +149,8 @@ def _expected(kind: str, found: set[str]) -> set[str]:
 
 
 def _checked_column(name: str, array: Array, fields: Mapping[str, Any]) -> Array:
-    column = (
-        _COLUMNS["means"]._replace(axes="n")
-        if (name, fields["kind"]) == ("labels", "means")
-        else _COLUMNS[name]
-    )
+    is_target = name == "labels" and fields["kind"] == "means"
+    column = _COLUMNS["means"]._replace(axes="n") if is_target else _COLUMNS[name]
     if size := fields["n_classes"] or len(fields["class_names"] or ()):
         if column.dtypes == "i":
             column = column._replace(high=size - 1)

@@ -164,11 +164,12 @@ class Scores:
             for name, value in vars(tables[0]).items()
             if isinstance(value, np.ndarray) and name not in (*_SHARED, "_rows")
         }
+        n = sum(table.n_examples for table in tables)
         return dataclasses.replace(
             tables[0],
-            n_examples=sum(table.n_examples for table in tables),
-            notes=joined_notes([table.notes for table in tables]),
-            warnings=joined_notes([table.warnings for table in tables]),
+            n_examples=n,
+            notes=joined_notes((note for table in tables for note in table.notes), n),
+            warnings=joined_notes((text for table in tables for text in table.warnings), n),
             _predictions=None,
             _rows=None,
             **columns,

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,12 @@ import numpy as np
 
 from pacdiag._errors import InputError, warn
 from pacdiag._words import count, some
-from pacdiag.inputs.files import find_files
+from pacdiag.inputs.files import find_files, stem_of
 from pacdiag.inputs.load import load
 from pacdiag.inputs.predictions import Predictions
 from pacdiag.scoring.blocks import Block, Blocks, Members, Runner, bare
 from pacdiag.scoring.lazy import lazy_members
+from pacdiag.scoring.saving import holds_scores
 from pacdiag.scoring.scores import Scores, check_joinable
 from pacdiag.scoring.tabulate import tabulate
 
@@ -37,7 +39,7 @@ class Shards:
     labels : pattern or list of paths, optional
         A file of labels for each shard, in the same order, if the shards do not hold them.
     **options
-        Those of `load`, for every shard.
+        Those of `load`, for every shard. ``groups`` names an array or a column in the shards.
 
     Examples
     --------
@@ -47,6 +49,12 @@ class Shards:
 
     def __init__(self, *files: Any, labels: Any = None, **options: Any) -> None:
         inspect.signature(load).bind(**options)  # a misspelt option fails here, not on a worker
+        groups = options.get("groups")
+        if groups is not None and (not isinstance(groups, str) or os.path.isfile(groups)):
+            raise InputError(
+                "With shards, groups (--groups) must name an array or a column in each shard; one "
+                "file or array of ids cannot serve them all."
+            )
         label_paths = [] if labels is None else distinct_files([labels])
         self._paths = [path for path in distinct_files(files) if path not in label_paths]
         if not self._paths:
@@ -141,7 +149,7 @@ def _label_doubts(paths: Sequence[Path], tables: Sequence[Scores]) -> tuple[str,
             continue
         start = f"The shards {paths[twin]} and {paths[index]} have the very same labels"
         for note in set(table.notes) & set(tables[twin].notes):
-            if note.startswith("Took the labels from"):
+            if re.match("Took the labels from ['\"]", note):
                 raise InputError(
                     f"{start}, from a file beside them. Give a file of labels for each shard with "
                     "labels= (--labels), or save the labels in the shards."
@@ -156,8 +164,12 @@ def _label_doubts(paths: Sequence[Path], tables: Sequence[Scores]) -> tuple[str,
 
 def _score(options: Mapping[str, Any], weights: Any, prior: Any, path: Path) -> _Scored:
     try:
+        if holds_scores(path):
+            raise InputError("These are saved scores. Use Scores.load and Scores.concatenate.")
         predictions = load(path, **options)
-        if predictions.names == (path.stem,):  # a lone member is named after its file
+        if predictions.is_multi_label:
+            raise InputError("Shards cannot be multi-label. Save and diagnose one label at a time.")
+        if predictions.names == (stem_of(path),):  # a lone member is named after its file
             predictions = dataclasses.replace(predictions, names=("0",))
         table = tabulate(predictions, weights, prior)
     except InputError as error:
