@@ -126,5 +126,5 @@ def split_members(
         raise InputError(f"member_axis is {member_axis}, but {keyword} has shape {block.shape}.")
     check_limit("members", block.shape[member_axis], keyword)
     heads: list[Any] = list(value.axes[member_axis]) if hasattr(value, "iloc") else [None]
-    names = heads if all(isinstance(head, str) for head in heads) else None
-    return names, unstack(block, member_axis)
+    are_names = all(isinstance(head, str) for head in heads)
+    return heads if are_names else None, unstack(block, member_axis)

@@ -1,14 +1,14 @@
-"""Which columns of a table are the predictions, and whether each is a class or a member."""
+"""Which columns of a table are the labels, and which the predictions."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pacdiag._errors import InputError
-from pacdiag._types import CLASS_SCORES, Array, Kind
+from pacdiag._types import Array, Kind
 from pacdiag._words import some
 from pacdiag.inputs import cells, keys
 from pacdiag.inputs.labels import Classes
@@ -27,7 +27,9 @@ _FAMILIES: tuple[tuple[Kind | None, str], ...] = (
     ("votes", r"votes?"),
 )
 _LABELS = r"labels?|targets?|true|truth|actual"
-_SCALES = r"scales?|stddev|stds?|sd|sigma"
+SCALES = r"scales?|stddev|stds?|sd|sigma"
+#: What `pred_label`, `pred_std` and their like hold: no member of the family `pred_`.
+_BESIDE = ("votes", *keys.SCALES, "var", "variance", "lower", "upper")
 _CHOOSE = "Choose the columns with key= (--key), once for each or as a pattern such as 'prob_*'."
 
 
@@ -41,18 +43,6 @@ class Wanted:
     member_axis: int | None
     seen: Array | None
     label_columns: int
-
-
-@dataclass(frozen=True)
-class Block:
-    """A table's predictions: [rows], or [rows, classes], or a list with a vector a member."""
-
-    values: list[Array]
-    kind: Kind | None
-    note: str
-    member_names: list[str] | None = None
-    class_names: list[Any] | None = None
-    scales: list[Array] = field(default_factory=list)
 
 
 def family(columns: Sequence[str], word: str) -> dict[str, str]:
@@ -83,13 +73,17 @@ def label_columns(table: Table, wanted: Sequence[str], only_labels: bool) -> dic
         found = require(table, wanted)
     else:
         found = [key for key in free if keys.plain(key) in keys.LABELS]
+        if "false" in map(folded, free):  # then "True" is a class
+            found = [key for key in found if folded(key) != "true"]
+        rest = [key for key in free if not keys.is_bookkeeping(key)]
+        marked = family([key for key in free if keys.plain(key) != "votes"], _LABELS)
         if len(found) > 1:
             raise InputError(f"{table}: the labels could be any of {some(found)}. {option}")
-        rest = [key for key in free if not keys.is_bookkeeping(key)]
-        if not found and len(marked := family(rest, _LABELS)) > 1:
-            found = list(marked)
+        if len(marked) > 1 and set(found) <= set(marked):  # `true_train` may be of a class
+            are_flags = all(_are_flags(table, key) for key in marked)
+            found = list(marked) if are_flags or not found else found
         if not found and only_labels:
-            flags = [key for key in rest if np.isin(table.columns[key], (0, 1)).all()]
+            flags = [key for key in rest if _are_flags(table, key)]
             found = flags if len(flags) > 1 else rest
             if len(found) != 1 and len(flags) < 2:
                 raise InputError(f"{table}: which of {some([*table], 20)} is the label? {option}")
@@ -100,29 +94,6 @@ def _names(columns: Sequence[str], words: Sequence[str]) -> dict[str, str]:
     """Strip the word that all the columns share, if there is one."""
     families = (family(columns, word) for word in words)
     return next((own for own in families if len(own) == len(columns)), {k: k for k in columns})
-
-
-def read_block(table: Table, wanted: Wanted) -> Block:
-    free = [key for key in table if key not in table.read]
-    chosen = require(table, wanted.keys) if wanted.keys else _choose(table, free, wanted)
-    names = list(_names(chosen, [word for _, word in _FAMILIES]).values())
-    kind = wanted.kind or _kind(chosen)
-    is_text = not any(map(table.holds_numbers, chosen))
-    values = [table[key] if is_text else table.numbers(key) for key in chosen]
-    free = [key for key in free if key not in chosen]
-
-    if len(chosen) == 1:
-        note = f"Took the predictions from the column {chosen[0]!r}."
-        scales = [table.numbers(k) for k in free if keys.plain(k) in keys.SCALES]
-        positive = None if names == chosen else _binary_classes(names[0], values[0], kind, wanted)
-        return Block(values, kind, note, class_names=positive, scales=scales[: len(scales) == 1])
-    if is_text or not _are_classes(table, names, values, kind, wanted):
-        spreads = {folded(name): key for key, name in family(free, _SCALES).items()}
-        scales = [table.numbers(spreads[n]) for n in map(folded, names) if n in spreads]
-        note = f"Took the columns {some(chosen)} as members."
-        return Block(values, kind, note, member_names=names, scales=scales)
-    note = f"Took the columns {some(chosen)} as classes."
-    return Block([np.column_stack(values)], kind, note, class_names=class_values(names))
 
 
 def class_values(names: Sequence[str]) -> list[Any] | None:
@@ -141,46 +112,68 @@ def spelled(values: Any) -> list[str]:
     return [folded(v) if isinstance(v, str) else f"{float(v):.17g}" for v in items]
 
 
-def _kind(columns: Sequence[str]) -> Kind | None:
+def kind_of(columns: Sequence[str]) -> Kind | None:
     if len(columns) == 1 and (kind := keys.kind_of(columns[0])):
         return kind
     marked = (kind for kind, word in _FAMILIES if len(family(columns, word)) == len(columns))
     return next(marked, None)
 
 
+def prediction_columns(table: Table, wanted: Wanted) -> dict[str, str]:
+    """Return the columns of the predictions, with the class or member that each names."""
+    free = [key for key in table if key not in table.read]
+    chosen = require(table, wanted.keys) if wanted.keys else _choose(table, free, wanted)
+    return _names(chosen, [word for _, word in _FAMILIES])
+
+
 def _choose(table: Table, free: Sequence[str], wanted: Wanted) -> list[str]:
     numeric = [key for key in free if table.holds_numbers(key)]
     if wanted.classes.values and isinstance(wanted.classes.values[0], str):
         listed = set(spelled(wanted.classes.values))
-        if len(named := [key for key in numeric if folded(key) in listed]) == len(listed):
+        named = [key for key in numeric if folded(key) in listed]
+        if set(map(folded, named)) == listed:
             return named
-    if wanted.seen is not None and wanted.seen.dtype.kind == "U" and len(wanted.seen) > 1:
-        labels = set(spelled(wanted.seen))
-        if len(named := [key for key in numeric if folded(key) in labels]) == len(labels):
+    if wanted.seen is not None and wanted.seen.dtype.kind in "Ub" and len(wanted.seen) > 1:
+        labels = set(map(folded, wanted.seen.tolist()))
+        named = [key for key in numeric if folded(key) in labels]
+        if set(map(folded, named)) == labels:
             return _with_unseen_classes(table, named, numeric)
 
     candidates = [key for key in numeric if not keys.is_bookkeeping(key)]
+    # A family goes by its own names: `prob_train` and `prob_id` may well be classes.
+    markable = [key for key in numeric if keys.plain(key) not in _BESIDE]
+    usual: list[str] = []
     for _, word in sorted(_FAMILIES, key=lambda own: not wanted.kind or own[0] != wanted.kind):
-        # A family goes by its own names: `prob_train` and `prob_id` may well be classes.
-        marked = list(family([key for key in numeric if keys.plain(key) != "votes"], word))
         alone = [key for key in candidates if re.fullmatch(word, keys.plain(key))]
+        marked = list(family(markable, word))
         if len(marked) > 1 and not set(marked) <= set(alone):
-            return marked
+            if not (rivals := [k for k in alone if k not in marked and _are_scores(table, k)]):
+                return marked
+            alone = rivals + marked
         if len(alone) > 1:
             raise InputError(f"{table}: the predictions could be any of {some(alone)}. {_CHOOSE}")
-        single = [key for key in candidates if family([key], word) and keys.plain(key) != "votes"]
-        if found := alone or (single if len(single) == 1 else []):
-            others = [key for key in candidates if key not in found and _are_scores(table, key)]
-            if alone and keys.plain(alone[0]) != "mean" and _are_scores(table, alone[0]):
-                return alone
-            if not others:
+        if alone and keys.plain(alone[0]) != "mean" and _are_scores(table, alone[0]):
+            return alone
+        single = [key for key in candidates if key in markable and family([key], word)]
+        if found := alone or single:
+            if not any(key not in found and _are_scores(table, key) for key in candidates):
                 return found
-    return _unmarked(table, free, candidates, wanted)
+            usual += alone
+    found = _unmarked(table, free, candidates, wanted)
+    if usual and not _sum_to_one(table, found):
+        every = list(dict.fromkeys(usual + found))
+        raise InputError(f"{table}: the predictions could be any of {some(every)}. {_CHOOSE}")
+    return found
 
 
 def _are_scores(table: Table, key: str) -> bool:
     column = table.columns[key]
     return column.dtype.kind == "U" or not are_whole(column)
+
+
+def _are_flags(table: Table, key: str) -> bool:
+    column = table.columns[key]
+    return column.dtype.kind != "U" and bool(np.isin(column, (0, 1)).all())
 
 
 def _sum_to_one(table: Table, columns: Sequence[str]) -> bool:
@@ -212,7 +205,7 @@ def _unmarked(
     if scores:
         whole = [key for key in candidates if key not in scores]
         # A member that only says 0 or 1, or a class of probability 0, is written in integers.
-        flags = [key for key in whole if np.isin(table.columns[key], (0, 1)).all()]
+        flags = [key for key in whole if _are_flags(table, key)]
         if flags and _sum_to_one(table, scores + flags):
             return [key for key in candidates if key in scores + flags]
         return scores
@@ -222,53 +215,3 @@ def _unmarked(
     if not candidates:
         raise InputError(f"{table}: found no predictions among {some([*table], 20)}. {_CHOOSE}")
     return candidates
-
-
-def _are_classes(
-    table: Table, names: list[str], values: list[Array], kind: Kind | None, wanted: Wanted
-) -> bool:
-    if wanted.member_axis is not None:
-        if wanted.member_axis not in (1, -1):
-            raise InputError(
-                f"{table}: the rows of a table are examples, so member_axis (--member-axis) can "
-                "only be 1, for a column a member."
-            )
-        return False
-    seen = wanted.seen
-    if (kind and kind not in CLASS_SCORES) or (seen is not None and _is_regression(seen)):
-        return False
-    rows = np.column_stack([sample_rows(column) for column in values])
-    if probability_rows(rows).mean() >= 0.5 or wanted.label_columns == len(names):
-        return True
-    if kind is None and are_whole(rows):
-        return False
-    if seen is None:
-        return True
-    in_unit = kind != "logits" and bool(((rows >= 0) & (rows <= 1)).all())
-    named = set(spelled(seen)) <= set(spelled(class_values(names) or ()))
-    if len(seen) <= 2 and in_unit and not (named and len(names) == 2):
-        return False
-    if len(seen) > len(names) and not kind:
-        return False  # regression on whole numbers, which kind= must then confirm
-    if len(seen) > 2 or (named and len(names) == 2) or wanted.classes.size == len(names):
-        return True
-    raise InputError(
-        f"{table}: each of the columns {some(names)} may be a class or a member. If they are "
-        f"members, pass member_axis=1 (--member-axis 1); if classes, classes={len(names)} "
-        f"(--classes {len(names)})."
-    )
-
-
-def _is_regression(seen: Array) -> bool:
-    return seen.dtype.kind == "f" and not are_whole(seen)
-
-
-def _binary_classes(name: str, values: Array, kind: Kind | None, wanted: Wanted) -> Any:
-    """A single column ``prob_spam`` says which of two classes is the positive one."""
-    seen = wanted.seen
-    if seen is None or len(seen) != 2 or kind not in (*CLASS_SCORES, None) or are_whole(values):
-        return None
-    labels, own = spelled(seen), spelled(class_values([name]) or [name])[0]
-    if own not in labels or wanted.classes.values:
-        return None
-    return list(seen.tolist())[:: 1 if own == labels[1] else -1]

@@ -186,7 +186,7 @@ def _torch(path: Path) -> dict[str, Entry]:
             return from_bfloat16(value.detach().view(torch.int16).numpy().view(np.uint16))
         return as_array(value, str(path))
 
-    found = {}
+    found: dict[str, Entry] = {}
     for key, value in _leaves(saved, ""):
         check_limit("arrays", len(found), path)
         shape = tuple(value.shape) if torch.is_tensor(value) else np.shape(np.array(value, object))

@@ -22,11 +22,13 @@ _ID_OPTION = "If another column identifies the examples, name it with id_key= (-
 def split_long(table: Table, member_key: str | None, notes: list[str]) -> dict[str, Table]:
     """Split a table that has a member column into a table a member; others keep the name ""."""
     if member_key is not None:
-        found = require(table, [member_key])
+        found = require(table, filter(None, [member_key]))
     else:
         found = [key for key in table if keys.plain(key) in keys.MEMBER_COLUMNS]
         found = [key for key in found if _may_identify(table.columns[key])]
     varying = [key for key in found if len(np.unique(table[key])) > 1]
+    for key in varying:
+        table.check_filled(key)
     if not varying:
         return {"": table}
     names, first, which = np.unique(
@@ -50,8 +52,11 @@ def _may_identify(column: Array) -> bool:
 
 def _joined(columns: Sequence[Array]) -> Array:
     """Return one text a row. Whole floats read as integers, as after a spreadsheet."""
-    whole = [c.astype(np.int64) if c.dtype.kind == "f" and are_whole(c) else c for c in columns]
-    return np.array(["/".join(row) for row in zip(*(c.astype(str) for c in whole), strict=True)])
+    texts = (
+        [f"{x:.17g}" for x in own.tolist()] if own.dtype.kind == "f" else own.astype(str).tolist()
+        for own in columns
+    )
+    return np.array(["/".join(row) for row in zip(*texts, strict=True)])
 
 
 def _id_keys(file: ArrayFile, id_key: str | None) -> dict[str, str]:
@@ -149,7 +154,8 @@ def dependence_doubts(
 ) -> Iterator[str]:
     """Warn of rows that are not independent examples."""
     for file in files:
-        for key in () if grouped else _id_keys(file, id_key).values():
+        unused = [k for k in file if keys.plain(k) in keys.GROUPS and not file.is_pickled(k)]
+        for key in () if grouped else [*_id_keys(file, id_key).values(), *unused]:
             ids = np.asarray(file[key])
             if 1 < (distinct := len(np.unique(ids))) < len(ids):
                 yield (
@@ -199,7 +205,8 @@ def agreed(copies: Sequence[tuple[str, Array]], what: str, hint: str) -> Array |
 
 def column_order(own: Sequence[Any], wanted: Sequence[Any]) -> list[int] | None:
     """Return where each wanted class is among a file's own, if they are the same classes."""
-    places = {name: j for j, name in enumerate(spelled(own))}
-    names = spelled(wanted)
-    same = len(own) == len(wanted) == len(places) and set(names) == set(places)
-    return [places[name] for name in names] if same else None
+    for have, want in (own, wanted), (spelled(own), spelled(wanted)):  # "a" and "A" may be two
+        places = {name: j for j, name in enumerate(have)}
+        if len(own) == len(wanted) == len(places) and set(want) == set(places):
+            return [places[name] for name in want]
+    return None

@@ -76,6 +76,7 @@ def load(
         ones. Columns may be given as a pattern, such as ``"prob_*"``.
     id_key, member_key : str, optional
         Likewise, the column by which rows are joined, and the one that names each row's member.
+        An empty ``member_key`` says that no column does.
 
     Returns
     -------
@@ -102,7 +103,8 @@ def load(
         *_sample_doubts(sources),
         *dependence_doubts([file for _, file in opened.members], id_key, groups is not None),
     ]
-    found = _agreed_labels(list(_label_copies(sources, opened, labels, labels_keys, notes)), notes)
+    copies = _label_copies(sources, opened, labels, labels_keys, ignore_label is not None, notes)
+    found = _agreed_labels(list(copies), notes)
 
     truth = None if found is None else simplest_labels(found.values)
     width = found.values.shape[1] if found and found.names else 0
@@ -113,6 +115,7 @@ def load(
     if found and found.names:
         named = named or found.names
         truth = _in_order(found, wanted.classes.values or named, notes)
+        named = [str(name) for name in named]  # one-hot rows gave indices, not values
     if named and wanted.classes.values is None and wanted.classes.size in (None, len(named)):
         classes = named
     if len(members) == 1 and classes is None and member_axis is None:
@@ -204,7 +207,12 @@ def _groups(opened: Sources, groups: Any, notes: list[str]) -> Any:
 
 
 def _label_copies(
-    sources: Sequence[Source], opened: Sources, labels: Any, wanted: list[str], notes: list[str]
+    sources: Sequence[Source],
+    opened: Sources,
+    labels: Any,
+    wanted: list[str],
+    may_lack: bool,
+    notes: list[str],
 ) -> Iterator[_Labels]:
     if labels is not None and not is_file(labels):
         yield _Labels("labels=", as_array(labels, "labels"))
@@ -218,7 +226,7 @@ def _label_copies(
                 any_found = True
                 noun = "column" if len(columns) == 1 else "columns"
                 notes.append(f"Took the labels from the {noun} {some([*columns], 10)}.")
-                values = [file[key] for key in columns]
+                values = [file.labels(key, may_lack) for key in columns]
                 if len(values) == 1:
                     yield _Labels(file.place(*columns), values[0])
                 else:

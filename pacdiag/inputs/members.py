@@ -11,10 +11,11 @@ from pacdiag._types import CLASS_SCORES, Array, Kind
 from pacdiag._words import some
 from pacdiag.inputs import keys
 from pacdiag.inputs.arrays import as_array, as_member, split_members
-from pacdiag.inputs.columns import Wanted, read_block, spelled
+from pacdiag.inputs.columns import Wanted, spelled
 from pacdiag.inputs.files import ArrayFile, stem_of
 from pacdiag.inputs.inference import infer_kind, is_stacked
 from pacdiag.inputs.joining import column_order
+from pacdiag.inputs.layouts import read_block
 from pacdiag.inputs.shapes import split_scales
 from pacdiag.inputs.tables import Table
 
@@ -117,13 +118,12 @@ def in_class_order(
     by_name = bool(listed and column_order(classes, listed))
     if listed and by_name:
         classes = list(listed)
-    elif not isinstance(classes[0], str) and len(named) == len(members) and first.values.ndim > 1:
+    elif _only_count(classes) and len(named) == len(members) and first.values.ndim > 1:
         classes = sorted(classes)
 
     labels = [] if wanted.seen is None else wanted.seen.tolist()
-    spellings = dict(zip(spelled(labels), labels, strict=True))
-    names_labels = set(spellings) <= set(spelled(classes)) and not wanted.label_columns
-    by_name = by_name or names_labels or wanted.label_columns or not isinstance(classes[0], str)
+    names_labels = set(spelled(labels)) <= set(spelled(classes)) and not wanted.label_columns
+    by_name = by_name or names_labels or wanted.label_columns > 0 or not isinstance(classes[0], str)
     ordered = []
     for member in members:
         order = column_order(member.classes or classes, classes)
@@ -141,18 +141,32 @@ def in_class_order(
             member = replace(member, values=np.asarray(member.values)[:, order])
         ordered.append(member)
 
-    if wanted.label_columns:
-        return ordered, classes
-    if names_labels and len(spellings) == len(labels):
-        return ordered, [
-            spellings.get(s, c) for s, c in zip(spelled(classes), classes, strict=True)
-        ]
-    counted = classes in (list(range(base, base + len(classes))) for base in (0, 1))
-    if counted and (0 in labels or (labels and isinstance(labels[0], str))):
-        return ordered, None  # the names only number the columns
-    if labels and isinstance(classes[0], str) and not isinstance(labels[0], str) and not listed:
+    return ordered, _as_labels_spell(classes, labels, wanted, notes)
+
+
+def _only_count(classes: Sequence[Any]) -> bool:
+    """Say whether the classes are 0, 1, 2, ... or 1, 2, 3, ..., in any order."""
+    return any(set(classes) == set(range(base, base + len(classes))) for base in (0, 1))
+
+
+def _as_labels_spell(
+    classes: list[Any], labels: list[Any], wanted: Wanted, notes: list[str]
+) -> list[Any] | None:
+    if wanted.label_columns or wanted.classes.values or not labels:
+        return classes
+    if _only_count(classes) and 0 not in classes and set(labels) <= set(range(1, len(classes))):
+        raise InputError(
+            f"The classes are numbered from 1, but no label is 0 or {len(classes)}, so the labels "
+            "may count from either. List their values with classes= (--classes)."
+        )
+    if set(labels) <= set(classes):
+        return classes
+    spellings = dict(zip(spelled(labels), labels, strict=True))
+    if set(spellings) <= set(spelled(classes)):
+        return [spellings.get(s, own) for s, own in zip(spelled(classes), classes, strict=True)]
+    if isinstance(classes[0], str) and not isinstance(labels[0], str):
         notes.append(f"Took the labels 0, 1, ... to mean {some(classes)}, in that order.")
-    return ordered, classes
+    return None if _only_count(classes) else classes  # such names only number the columns
 
 
 def kind_notes(members: Sequence[Member]) -> list[str]:

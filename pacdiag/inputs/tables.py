@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -56,7 +57,7 @@ class Table(ArrayFile):
     def take(self, rows: Array, title: str | None = None) -> "Table":
         columns = ((name, column[rows]) for name, column in self.columns.items())
         taken = Table(self.path, columns, self.lines[rows], self.notes, title or self.title)
-        taken.read, taken._unit = self.read, self._unit
+        taken.read, taken._unit = set(self.read), self._unit
         return taken
 
     def matching(self, wanted: str) -> list[str]:
@@ -72,7 +73,9 @@ class Table(ArrayFile):
         """Say whether a column is meant to hold numbers, whatever its faults."""
         column = self.columns[key]
         if column.dtype.kind == "U":
-            return cells.mostly_numbers(column[:: max(1, len(column) // 200)].tolist())
+            sample = column[:: max(1, len(column) // 200)].tolist()
+            fractions = sum(cells.decimal_mark([cell]) is not None for cell in sample)
+            return cells.mostly_numbers(sample) or 10 * fractions > len(sample)
         return not np.isnan(column).all()
 
     def numbers(self, key: str) -> Array:
@@ -87,17 +90,33 @@ class Table(ArrayFile):
             if cells.is_number(texts[row]):
                 problem = "may be read in two ways. Write numbers without thousands separators"
             raise InputError(f"{self.cell(key, row)}: {texts[row]!r:.60} {problem}.")
-        if (missing := np.isnan(column)).any():
+        self.check_filled(key)
+        return column
+
+    def check_filled(self, key: str, advice: str = "") -> None:
+        column = self.columns[key]
+        missing = column == "" if column.dtype.kind == "U" else np.isnan(column)
+        if missing.any():
             raise InputError(
                 f"{self.cell(key, int(missing.argmax()))}: the cell is empty or NaN. Fill it in, "
-                "or remove that example from every member."
+                f"or remove that example from every member{advice}."
             )
+
+    def labels(self, key: str, may_lack: bool) -> Array:
+        """Return a column of labels. Fractions among text are targets with a faulty cell."""
+        column = self[key]
+        is_text = column.dtype.kind == "U"
+        if is_text and self.holds_numbers(key) and cells.decimal_mark(column[:200].tolist()):
+            return self.numbers(key)
+        if not may_lack:
+            value = "''" if is_text else "nan"
+            self.check_filled(key, f", or pass ignore_label={value} (--ignore-label={value})")
         return column
 
 
 def folded(name: object) -> str:
     """Drop the differences of case and spacing between two spellings of a name."""
-    return re.sub(r"[\s_]+", "_", str(name).strip().casefold())
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", str(name)).strip().casefold())
 
 
 def is_frame(value: object) -> bool:
@@ -125,7 +144,7 @@ def read_tables(path: Path) -> dict[str, Table]:
                 size = file.metadata.num_rows * file.metadata.num_columns
                 check_limit("bytes to unpack into memory", size, path)
                 return {"": from_frame(file.read().to_pandas(), path)}
-        text = grids.decode(_bytes(path), path)
+        text = unicodedata.normalize("NFC", grids.decode(_bytes(path), path))
         if suffix in (".jsonl", ".ndjson"):
             return {"": _from_json_lines(text, path)}
         return {"": Table(path, *grids.from_text(text, str(path)))}

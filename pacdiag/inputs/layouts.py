@@ -1,0 +1,132 @@
+"""Whether each column of predictions is a class or a member."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pacdiag._errors import InputError
+from pacdiag._types import CLASS_SCORES, Array, Kind
+from pacdiag._words import some
+from pacdiag.inputs import keys
+from pacdiag.inputs.columns import (
+    SCALES,
+    Wanted,
+    class_values,
+    family,
+    kind_of,
+    prediction_columns,
+    spelled,
+)
+from pacdiag.inputs.tables import Table, folded
+from pacdiag.inputs.values import are_whole, probability_rows, sample_rows
+
+
+@dataclass(frozen=True)
+class Block:
+    """A table's predictions: [rows], or [rows, classes], or a list with a vector a member."""
+
+    values: list[Array]
+    kind: Kind | None
+    note: str
+    member_names: list[str] | None = None
+    class_names: list[Any] | None = None
+    scales: list[Array] = field(default_factory=list)
+
+
+def read_block(table: Table, wanted: Wanted) -> Block:
+    named = prediction_columns(table, wanted)
+    chosen, names = list(named), list(named.values())
+    kind = wanted.kind or kind_of(chosen)
+    is_text = not any(map(table.holds_numbers, chosen))
+    values = [table[key] if is_text else table.numbers(key) for key in chosen]
+    free = [key for key in table if key not in table.read]
+
+    if len(chosen) == 1:
+        note = f"Took the predictions from the column {chosen[0]!r}."
+        scales = [table.numbers(k) for k in free if keys.plain(k) in keys.SCALES]
+        positive = None if names == chosen else _binary_classes(names[0], values[0], kind, wanted)
+        return Block(values, kind, note, class_names=positive, scales=scales[: len(scales) == 1])
+    if not is_text and (block := _members_by_classes(names, values, kind, wanted)):
+        return block
+    if is_text or not _are_classes(table, names, values, kind, wanted):
+        spreads = {folded(name): key for key, name in family(free, SCALES).items()}
+        scales = [table.numbers(spreads[n]) for n in map(folded, names) if n in spreads]
+        note = f"Took the columns {some(chosen)} as members."
+        return Block(values, kind, note, member_names=names, scales=scales)
+    note = f"Took the columns {some(chosen)} as classes."
+    return Block([np.column_stack(values)], kind, note, class_names=class_values(names))
+
+
+def _members_by_classes(
+    names: list[str], values: list[Array], kind: Kind | None, wanted: Wanted
+) -> Block | None:
+    """Read a column for each member and class: ``rf_cat, rf_dog, knn_cat, knn_dog``."""
+    matches = [match for name in names if (match := re.fullmatch(r"(.+)[ _.]([^ _.]+)", name))]
+    if wanted.seen is None or wanted.member_axis or kind not in (*CLASS_SCORES, None):
+        return None
+    for first, second in (1, 2), (2, 1):
+        grid = {(m[first], m[second]): own for m, own in zip(matches, values, strict=False)}
+        members, classes = (list(dict.fromkeys(pair[side] for pair in grid)) for side in (0, 1))
+        if len(members) * len(classes) != len(names) or len(grid) != len(names):
+            return None
+        own = class_values(classes) or []
+        if min(len(members), len(classes)) < 2 or not {*spelled(wanted.seen)} <= {*spelled(own)}:
+            continue
+        blocks = [np.column_stack([grid[member, c] for c in classes]) for member in members]
+        are_seeds = len(wanted.seen) <= 2 and not isinstance(own[0], str)  # rf_0, rf_1, ...
+        if not are_seeds or probability_rows(sample_rows(blocks[0])).mean() >= 0.5:
+            note = f"Took the columns as the members {some(members)} by the classes {some(own)}."
+            return Block(blocks, kind, note, member_names=members, class_names=own)
+    return None
+
+
+def _are_classes(
+    table: Table, names: list[str], values: list[Array], kind: Kind | None, wanted: Wanted
+) -> bool:
+    if wanted.member_axis is not None:
+        if wanted.member_axis not in (1, -1):
+            raise InputError(
+                f"{table}: the rows of a table are examples, so member_axis (--member-axis) can "
+                "only be 1, for a column a member."
+            )
+        return False
+    seen = wanted.seen
+    if (kind and kind not in CLASS_SCORES) or (seen is not None and _is_regression(seen)):
+        return False
+    rows = np.column_stack([sample_rows(column) for column in values])
+    if probability_rows(rows).mean() >= 0.5 or wanted.label_columns == len(names):
+        return True
+    if kind is None and are_whole(rows):
+        return False
+    if seen is None:
+        return True
+    in_unit = kind != "logits" and bool(((rows >= 0) & (rows <= 1)).all())
+    named = set(spelled(seen)) <= set(spelled(class_values(names) or ()))
+    if len(seen) <= 2 and in_unit and not (named and len(names) == 2):
+        return False
+    if len(seen) > len(names) and not kind:
+        return False  # regression on whole numbers, which kind= must then confirm
+    if len(seen) > 2 or (named and len(names) == 2) or wanted.classes.size == len(names):
+        return True
+    raise InputError(
+        f"{table}: each of the columns {some(names)} may be a class or a member. If they are "
+        f"members, pass member_axis=1 (--member-axis 1); if classes, classes={len(names)} "
+        f"(--classes {len(names)})."
+    )
+
+
+def _is_regression(seen: Array) -> bool:
+    return seen.dtype.kind == "f" and not are_whole(seen)
+
+
+def _binary_classes(name: str, values: Array, kind: Kind | None, wanted: Wanted) -> Any:
+    """A single column ``prob_spam`` says which of two classes is the positive one."""
+    seen = wanted.seen
+    if seen is None or len(seen) != 2 or kind not in (*CLASS_SCORES, None) or are_whole(values):
+        return None
+    labels, own = spelled(seen), spelled(class_values([name]) or [name])[0]
+    if own not in labels or wanted.classes.values:
+        return None
+    return list(seen.tolist())[:: 1 if own == labels[1] else -1]

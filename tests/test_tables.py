@@ -1,0 +1,277 @@
+"""Tables of each layout, as people save them."""
+
+import csv
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import pacdiag
+
+from .helpers import noisy_logits, refused
+
+LOGITS, LABELS = noisy_logits(classes=3)
+PROBS = special.softmax(LOGITS, -1)
+CLASSES = np.array(["train", "dog", "émeu"])
+IDS = np.array([f"img{i}" for i in range(60)])
+SHUFFLE = np.random.default_rng(0).permutation(60)
+MEANS, TARGETS = LOGITS[..., 0], LOGITS[0, :, 1]
+BINARY, FLAGS = PROBS[..., 0], (LABELS == 0).astype(int)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name, columns, rows=slice(None)):
+    with open(name, "w", newline="", encoding="utf-8") as file:
+        values = (np.asarray(column)[rows].tolist() for column in columns.values())
+        csv.writer(file, lineterminator="\n").writerows([columns, *zip(*values, strict=True)])
+    return Path(name)
+
+
+def scored(m, form="prob_{}", names=CLASSES, values=PROBS, order=(0, 1, 2)):
+    return {form.format(names[k]): values[m, :, k] for k in order}
+
+
+def member(m, **options):
+    return {"id": IDS, "label": CLASSES[LABELS], **scored(m, **options)}
+
+
+def assert_read(predictions, members=slice(None)):
+    expected = pacdiag.score(LOGITS[members], LABELS).log_likelihoods
+    assert_allclose(pacdiag.score(predictions).log_likelihoods, expected)
+
+
+@pytest.mark.parametrize("form", ["{}", "prob_{}", "P({})", "{}_score", ".pred_{}"])
+def test_rows_are_joined_by_id_and_classes_by_name(form):
+    write("a.csv", member(0, form=form))
+    write("b.csv", member(1, form=form, order=(2, 0, 1)), SHUFFLE)
+    predictions = pacdiag.load("*.csv")
+    assert_read(predictions, slice(2))
+    assert {"Joined the rows by 'id'.", "Matched the class columns by name."} <= {
+        *predictions.notes
+    }
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"": range(60), "y": LABELS, **scored(0, "{}", "012")},
+        {"target": LABELS + 1, **scored(0, "p{}", "123", order=(2, 1, 0))},
+        {"target": LABELS, **scored(0, "p{}", "123")},
+        {"y_true": LABELS * 1.0, "y_pred": LABELS[::-1], "age": TARGETS, **scored(0)},
+        {"text": IDS, "TrueLabel": LABELS, **scored(0, "logit_{}", "012", LOGITS + 20)},
+        {"label": CLASSES[LABELS], "age": TARGETS, "confidence": BINARY[0], **scored(0, "{}")},
+        {**{f"true_{CLASSES[k]}": k == LABELS for k in (2, 0, 1)}, **scored(0)},
+        {**{f"label_{k + 1}": k == LABELS for k in (2, 0, 1)}, **scored(0, "p{}", "123")},
+        {"label": np.array([*"aAx"])[LABELS], **scored(0, "{}", "aAx")},
+    ],
+    ids=" ".join,
+)
+def test_a_column_a_class(columns):
+    assert_read(pacdiag.load(write("a.csv", columns)), slice(1))
+
+
+REWRITES = {
+    "semicolons and decimal commas": lambda t: t.replace(",", ";").replace(".", ",").encode(),
+    "tabs": lambda t: t.replace(",", "\t").encode(),
+    "spaces": lambda t: t.replace(",", "  ").encode(),
+    "padding": lambda t: t.replace(",", " , ").encode(),
+    "byte-order mark": lambda t: t.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": lambda t: t.encode("utf-16"),
+    "cp1252": lambda t: t.encode("cp1252"),
+    "titles": lambda t: f"Results\nSaved on Monday, by me\n\n{t}".encode(),
+    "blank rows": lambda t: t.replace("\n", "\n\n,,,,\n").encode(),
+    "capitals": lambda t: t.replace("label", " Label").replace("prob_dog", "PROB DOG").encode(),
+    "gzip": lambda t: gzip.compress(t.encode()),
+}
+
+
+@pytest.mark.parametrize("way", REWRITES)
+def test_ordinary_rewritings_change_nothing(way):
+    if way == "cp1252":
+        pytest.importorskip("charset_normalizer")
+    write("a.csv", member(0))
+    other = write("b.csv", member(1), SHUFFLE)
+    other.write_bytes(REWRITES[way](other.read_text("utf-8")))
+    assert_read(pacdiag.load("."), slice(2))
+
+
+def test_long_form():
+    parts = [{**member(m), "model": [f"m{m}"] * 60} for m in range(3)]
+    rows = np.concatenate([np.arange(60), 60 + np.random.default_rng(0).permutation(120)])
+    long = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    predictions = pacdiag.load(write("long.csv", long, rows))
+    assert_read(predictions, [int(name[1]) for name in predictions.names])
+    long["net"] = long.pop("model")
+    assert_read(pacdiag.load(write("long.csv", long), member_key="net"))
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".xlsx", ".jsonl", ".tsv.gz", None])
+def test_other_formats_and_dataframes(suffix):
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip({".parquet": "pyarrow", ".xlsx": "openpyxl"}.get(suffix, "pandas"))
+    frames = {"a": pd.DataFrame(member(0)), "b": pd.DataFrame(member(1)).iloc[SHUFFLE]}
+    for name, frame in frames.items():
+        if suffix == ".parquet":
+            frame.set_index("id").to_parquet(name + suffix)
+        elif suffix == ".xlsx":
+            frame.to_excel(name + suffix, startrow=2, startcol=1)
+        elif suffix == ".jsonl":
+            frame.to_json(name + suffix, orient="records", lines=True, double_precision=15)
+        elif suffix:
+            frame.to_csv(name + suffix, sep="\t")
+    predictions = pacdiag.load("." if suffix else frames)
+    assert predictions.names == ("a", "b")
+    assert_read(predictions, slice(2))
+
+
+def test_json_lines_with_lists():
+    rows = zip(LOGITS[0].tolist(), LABELS.tolist(), strict=True)
+    Path("a.jsonl").write_text("\n".join(json.dumps({"logits": z, "label": y}) for z, y in rows))
+    assert_read(pacdiag.load("a.jsonl"), slice(1))
+
+
+def test_no_header():
+    np.savetxt("a.txt", PROBS[0])
+    np.savetxt("labels.csv", LABELS, fmt="%d")
+    assert_read(pacdiag.load("a.txt"), slice(1))
+
+
+def test_a_file_of_labels_is_joined_and_may_list_more_examples():
+    write("a.csv", {"id": IDS, **scored(0)})
+    labels = {"id": [*IDS[SHUFFLE], "other"], "animal": [*CLASSES[LABELS][SHUFFLE], "dog"]}
+    assert_read(pacdiag.load("a.csv", labels=write("answers.csv", labels)), slice(1))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"y": FLAGS, "prob": BINARY[0]},
+        {"y": FLAGS == 1, "score": BINARY[0], "pred": FLAGS[::-1]},
+        {"y": 2 * FLAGS - 1, "y_pred": BINARY[0]},
+        {"y": np.array(["spam", "ham"])[FLAGS], "prob_ham": BINARY[0]},
+        {"y": FLAGS, "prob_0": 1 - BINARY[0]},
+        {"y": FLAGS == 1, "True": BINARY[0], "False": 1 - BINARY[0]},
+        {"y": FLAGS, "rf": BINARY[0], "xgb": BINARY[1], "mlp": BINARY[2]},
+        {"y": FLAGS, "prob_0": BINARY[0], "prob_1": BINARY[1], "prob_2": BINARY[2]},
+    ],
+    ids=" ".join,
+)
+def test_two_classes(columns):
+    found = pacdiag.score(pacdiag.load(write("a.csv", columns))).log_likelihoods
+    expected = np.log(np.where(FLAGS, BINARY, 1 - BINARY))
+    assert_allclose(found, expected[: 3 if len(columns) == 4 else 1])
+
+
+def test_regression_with_scales():
+    columns = {"a_mean": MEANS[0], "b_mean": MEANS[1], "b_std": BINARY[1], "a_std": BINARY[0]}
+    predictions = pacdiag.load(write("a.csv", {"y": TARGETS, **columns}))
+    assert predictions.names == ("a", "b")
+    assert_array_equal([predictions.members, predictions.scales], [MEANS[:2], BINARY[:2]])
+
+
+def test_intervals_beside_a_prediction_are_no_members():
+    columns = {"y_pred_lower": MEANS[1], "y_pred": MEANS[0], "y_pred_upper": MEANS[2]}
+    predictions = pacdiag.load(write("a.csv", {"y": TARGETS, **columns, "y_pred_std": BINARY[0]}))
+    assert_array_equal([predictions.members, predictions.scales], [MEANS[:1], BINARY[:1]])
+
+
+def test_a_column_for_each_member_and_class():
+    columns = {**scored(0, "rf_prob_{}", "012"), **scored(1, "knn_prob_{}", "012", order=(2, 1, 0))}
+    assert_read(pacdiag.load(write("a.csv", {"y": LABELS, **columns})), slice(2))
+
+
+def test_a_usual_name_is_not_passed_over_for_a_feature():
+    path = write("a.csv", {"y": TARGETS, "y_pred": LABELS, "age": MEANS[0]})
+    with refused("any of 'y_pred', 'age'.*--key"):
+        pacdiag.load(path)
+    assert_array_equal(pacdiag.load(path, key="Y_PRED").members, [LABELS])
+
+
+def test_votes_as_text():
+    votes = CLASSES[LOGITS.argmax(-1)]
+    path = write("a.csv", {"note": IDS, "label": CLASSES[LABELS], "a": votes[0], "b": votes[1]})
+    losses = pacdiag.diagnose(pacdiag.load(path)).decomposition.zero_one_loss.member_losses
+    assert_allclose(losses, (votes[:2] != CLASSES[LABELS]).mean(1))
+
+
+def spoilt(column, value):
+    return [value if row == 5 else cell for row, cell in enumerate(column.tolist())]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"prob_dog": spoilt(BINARY[0], "oops")}, "'prob_dog', line 7: 'oops' is not a number"),
+        ({"prob_dog": spoilt(BINARY[0], "")}, "'prob_dog', line 7: the cell is empty"),
+        ({"id": spoilt(IDS, "other")}, "only one has 'img5', 'other'"),
+        ({"label": CLASSES[LABELS][::-1]}, "labels in b.csv.* differ"),
+        ({"prob_ant": np.zeros(60)}, "classes of b.csv.* differ"),
+        ({"target": LABELS}, "any of 'label', 'target'.*--labels-key"),
+    ],
+)
+def test_faults_are_named(changes, message):
+    write("a.csv", member(0))
+    write("b.csv", {**member(1), **changes})
+    with refused(message):
+        pacdiag.load(".")
+
+
+def test_labels_without_ids_cannot_follow_rows_in_two_orders():
+    write("a.csv", {"id": IDS, **scored(0)})
+    write("b.csv", {"id": IDS, **scored(1)}, SHUFFLE)
+    with refused("labels= has no ids"):
+        pacdiag.load(".", labels=LABELS)
+
+
+def test_numbered_labels_cannot_follow_classes_in_two_orders():
+    write("a.csv", {"y": LABELS, **scored(0, order=(1, 2, 0))})
+    write("b.csv", {"y": LABELS, **scored(1)})
+    with refused("--classes"):
+        pacdiag.load(".")
+    assert_read(pacdiag.load(".", classes=CLASSES), slice(2))
+
+
+def test_columns_that_may_be_classes_or_members():
+    path = write("a.csv", {"y": FLAGS, "a": MEANS[0], "b": MEANS[1]})
+    with refused("--member-axis 1.*--classes 2"):
+        pacdiag.load(path, kind="logits")
+    assert pacdiag.load(path, kind="logits", member_axis=1).names == ("a", "b")
+    assert pacdiag.load(path, kind="logits", classes=2).names == ("a",)
+
+
+def test_labels_that_may_count_from_0_or_1():
+    path = write("a.csv", {"y": LABELS.clip(1), **scored(0, "p{}", "123")})
+    with refused("may count from either.*--classes"):
+        pacdiag.load(path)
+    assert_array_equal(pacdiag.load(path, classes=[0, 1, 2]).labels, LABELS.clip(1))
+    assert_array_equal(pacdiag.load(path, classes=[1, 2, 3]).labels, LABELS.clip(1) - 1)
+
+
+def test_a_comma_that_may_mean_two_things():
+    path = write("a.csv", {"y_true": [1, 2, 3], "y_pred": ["1,234", "2,500", "3,125"]})
+    with refused("line 2: '1,234' may be read in two ways"):
+        pacdiag.load(path, kind="means")
+
+
+def test_repeated_ids_warn_until_they_are_groups(command):
+    path = write("a.csv", {**member(0), "patient_id": np.arange(60) // 3})
+    with pytest.warns(UserWarning, match="'patient_id' repeat: 60 rows have 20.*--groups"):
+        pacdiag.load(path)
+    write("patients.csv", {"id": IDS, "patient": np.arange(60) // 3}, SHUFFLE)
+    for groups in "Patient ID", "patients.csv", np.arange(60) // 3:
+        assert_array_equal(pacdiag.load(path, groups=groups).groups, np.arange(60) // 3)
+    assert "'ward', which is no file" in command("diagnose", path, "--groups", "ward").err
+
+
+def test_too_many_columns():
+    Path("a.csv").write_text(("1," * 100_001 + "\n") * 2)
+    with refused("the limit is 100,000"):
+        pacdiag.load("a.csv")
