@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name == "torch":
+        if name in ("plots", "torch"):
             return importlib.import_module(f"pacdiag.{name}")
         api = importlib.import_module("pacdiag._api")
         if name != "__all__" and name not in api.__all__:

@@ -8,36 +8,64 @@ from pacdiag.inputs.estimators import from_sklearn
 from pacdiag.inputs.load import load
 from pacdiag.inputs.predictions import Predictions
 from pacdiag.measures.calibration import Calibration, calibration
+from pacdiag.measures.confidence import coverage, reliability, temperature_scaling
 from pacdiag.measures.decomposition import Decomposition, decompose
+from pacdiag.measures.detection import ood_detection
+from pacdiag.measures.diversity import diversity, embed, normalised_diversity
+from pacdiag.measures.fidelity import fidelity
+from pacdiag.measures.gap import gap_sources
+from pacdiag.measures.members import leave_one_out, prune, size_curve
 from pacdiag.measures.regime import Regime, regime_test
 from pacdiag.measures.uncertainty import Uncertainty, uncertainty
 from pacdiag.measures.weights import Weights, fit_weights
+from pacdiag.report.compare import Comparison, compare, shift
 from pacdiag.report.diagnose import diagnose
+from pacdiag.report.multilabel import MultiLabelReport
 from pacdiag.report.report import Report
+from pacdiag.scoring.accumulator import Accumulator
 from pacdiag.scoring.score import combine, score
 from pacdiag.scoring.scores import Scores
+from pacdiag.scoring.shards import Shards
 
 __all__ = [
+    "Accumulator",
     "Calibration",
     "Certificate",
+    "Comparison",
     "Decomposition",
     "InputError",
+    "MultiLabelReport",
     "Predictions",
     "Regime",
     "Report",
     "Scores",
+    "Shards",
     "Uncertainty",
     "Weights",
     "__version__",
     "calibration",
     "certify",
     "combine",
+    "compare",
+    "coverage",
     "decompose",
     "diagnose",
+    "diversity",
+    "embed",
+    "fidelity",
     "fit_weights",
     "from_sklearn",
+    "gap_sources",
+    "leave_one_out",
     "load",
+    "normalised_diversity",
+    "ood_detection",
+    "prune",
     "regime_test",
+    "reliability",
     "score",
+    "shift",
+    "size_curve",
+    "temperature_scaling",
     "uncertainty",
 ]

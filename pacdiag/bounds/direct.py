@@ -18,7 +18,7 @@ from pacdiag.measures import solvers
 from pacdiag.measures.units import units_of
 from pacdiag.scoring import class_pass
 from pacdiag.scoring.mixing import likelihood_ratios, smooth, vote, vote_errors
-from pacdiag.scoring.scores import Scores, column, source, subset
+from pacdiag.scoring.scores import column, source, subset
 
 _PURPOSE = "A direct certificate"
 _REFITTED = "It covers these weights only, and not a refit on all the examples."
@@ -30,12 +30,15 @@ def fixed(request: Request) -> Certificate:
 
 def split(request: Request) -> Certificate:
     """Tune on a fifth of the examples, and count on the rest."""
-    return _tuned_then_counted(request, "split", *_parts(request.scores, 5))
+    return _tuned_then_counted(request, "split", *units_of(request.scores).split(5))
 
 
 def cross(request: Request) -> Certificate:
     """Tune on each half, count on the other, and keep the weights with the smaller bound."""
-    halved, parts = dataclasses.replace(request, delta=request.delta / 2), _parts(request.scores, 2)
+    halved, parts = (
+        dataclasses.replace(request, delta=request.delta / 2),
+        units_of(request.scores).split(2),
+    )
     both = [_tuned_then_counted(halved, "cross", a, b) for a, b in (parts, parts[::-1]) if len(b)]
     return dataclasses.replace(min(both, key=lambda c: c.value), delta=request.delta)
 
@@ -70,12 +73,6 @@ def _limit(request: Request, rate: float, cost: float) -> tuple[float, str]:
     if units.grouped:  # a group's error rate is not 0 or 1
         return kl_upper(rate, -log_delta / units.count), "kl"
     return binomial_upper(round(rate * units.count), units.count, log_delta), "binomial"
-
-
-def _parts(scores: Scores, fraction: int) -> list[Array]:
-    units = units_of(scores)
-    parts = np.split(units.shuffled(), [units.count // fraction])
-    return [np.flatnonzero(units.rows_of(part)) for part in parts]
 
 
 def _tuned_then_counted(

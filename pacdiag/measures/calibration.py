@@ -1,5 +1,6 @@
 """Accuracy, Brier score and expected calibration error of the averaged probabilities."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
 from pacdiag.measures.estimates import estimates
 from pacdiag.measures.units import units_of
+from pacdiag.scoring.revisit import revisit
 from pacdiag.scoring.scores import Scores, column, require_scores
 from pacdiag.scoring.tile import TIE
 
@@ -24,7 +26,7 @@ class Calibration(Result):
         With asymptotic intervals. The Brier score sums over all classes, so it runs from 0 to 2.
     ece : float
         Biased upwards on few examples, so it has no interval.
-    ece_definition, bins : str, int
+    ece_definition, bins, binning
         Which ECE this is.
     member_eces : ndarray, [members]
     """
@@ -38,6 +40,7 @@ class Calibration(Result):
     ece: float
     ece_definition: str
     bins: int
+    binning: str
     member_eces: Floats
     confidence_level: float
 
@@ -46,6 +49,7 @@ def calibration(
     scores: Scores,
     *,
     bins: int = 15,
+    binning: str = "equal_width",
     definition: str = "top_label",
     weights: Any = None,
     confidence_level: float = 0.95,
@@ -60,9 +64,11 @@ def calibration(
     scores : Scores
         Of logits or probabilities, with labels.
     bins : int
-    definition : {"top_label", "positive_class"}
+    binning : {"equal_width", "equal_mass"}
+        The second puts the edges at the probabilities' quantiles.
+    definition : {"top_label", "positive_class", "class_wise"}
         Compare the top probability with being right or, for two classes, the probability of
-        class 1 with the label being 1.
+        class 1 with the label being 1. The class-wise ECE does that for every class, and averages.
     weights : [members] or dict, optional
         By default, those of ``scores``. Others take another pass over the predictions.
     confidence_level : float
@@ -80,7 +86,7 @@ def calibration(
     >>> round(pacdiag.calibration(scores, definition="positive_class").ece, 6)
     0.5
     """
-    check_choice("definition", definition, ("top_label", "positive_class"))
+    check_choice("definition", definition, ("top_label", "positive_class", "class_wise"))
     bins = check_count("bins", bins)
     confidences = column(require_scores(scores), "confidence", "Calibration")
     labels = column(scores, "labels", "Calibration")
@@ -91,24 +97,26 @@ def calibration(
 
     def ece(predicted: Array, confidence: Floats) -> float:
         if definition == "top_label":
-            return _ece(confidence, predicted == labels, bins, units.emphasis)
-        return _ece(
-            np.where(predicted == 1, confidence, 1 - confidence), labels == 1, bins, units.emphasis
-        )
+            return ece_of(confidence, predicted == labels, bins, binning, units.emphasis)
+        positive = np.where(predicted == 1, confidence, 1 - confidence)
+        return ece_of(positive, labels == 1, bins, binning, units.emphasis)
 
     scores = scores.with_weights(weights)
-    assert scores.predicted is not None
-    assert scores.mixture_predicted is not None
-    assert scores.mixture_confidence is not None
+    if definition == "class_wise":
+        eces = _class_wise(scores, bins, binning, units.emphasis)
+    else:
+        tops = [scores.mixture_predicted, *column(scores, "predicted", "Calibration")]
+        eces = np.array(list(map(ece, tops, [scores.mixture_confidence, *confidences])))  # type: ignore[arg-type]
     return Calibration(
-        ece=ece(scores.mixture_predicted, scores.mixture_confidence),
+        ece=eces[0],
         ece_definition=definition,
         bins=bins,
-        member_eces=np.array(list(map(ece, scores.predicted, confidences))),
+        binning=binning,
+        member_eces=eces[1:],
         **estimates(
             units,
             confidence_level,
-            accuracy=scores.mixture_predicted == labels,
+            accuracy=column(scores, "mixture_predicted", "Calibration") == labels,
             brier_score=scores.mixture_brier,
             mean_confidence=scores.mixture_confidence,
         ),
@@ -116,8 +124,43 @@ def calibration(
     )
 
 
-def _ece(probabilities: Floats, outcomes: Array, bins: int, emphasis: Floats | None) -> float:
+def bin_indices(probabilities: Floats, bins: int, binning: str) -> Array:
+    """Number the bins from 0. Each includes its upper edge, so equal values share a bin."""
+    check_choice("binning", binning, ("equal_width", "equal_mass"))
+    if binning == "equal_mass":
+        levels = np.arange(1, check_count("bins", bins)) / bins
+        return np.searchsorted(np.quantile(probabilities, levels), probabilities - TIE)
     # A forest's 3/5 is an edge of a bin, and must not cross it through rounding error.
-    index = np.ceil((probabilities - TIE) * bins).astype(np.intp).clip(1, bins)
+    index = np.ceil((probabilities - TIE) * check_count("bins", bins))
+    return np.asarray(index.astype(np.intp).clip(1, bins) - 1)
+
+
+def ece_of(
+    probabilities: Floats, outcomes: Array, bins: int, binning: str, emphasis: Floats | None
+) -> float:
     excess = (outcomes - probabilities) * (1 if emphasis is None else emphasis)
-    return float(np.abs(np.bincount(index, excess)).sum() / len(index))
+    return float(
+        abs(np.bincount(bin_indices(probabilities, bins, binning), excess)).sum() / len(excess)
+    )
+
+
+def _class_wise(scores: Scores, bins: int, binning: str, emphasis: Floats | None) -> Floats:
+    """Return the class-wise ECE of the mixture, and then of each member."""
+    if binning != "equal_width":
+        raise InputError("The class-wise ECE has equal-width bins only.")
+    labels, classes = column(scores, "labels", "Calibration"), np.arange(scores.n_classes or 0)
+    totals, lock = np.zeros((scores.n_members + 1, len(classes) * bins)), threading.Lock()
+
+    def work(logs: Floats, rows: slice) -> None:
+        probs = np.exp(logs)
+        outcomes = labels[rows, None] == classes
+        for total, own in zip(
+            totals, [np.tensordot(scores.weights, probs, 1), *probs], strict=True
+        ):
+            excess = (outcomes - own) * (1 if emphasis is None else emphasis[rows, None])
+            cells = classes * bins + bin_indices(own, bins, binning)
+            with lock:
+                total += np.bincount(cells.ravel(), excess.ravel(), len(total))
+
+    revisit(scores, work, "The class-wise ECE")
+    return np.asarray(abs(totals).sum(axis=1) / (scores.n_examples * len(classes)))

@@ -131,7 +131,7 @@ def decompose(
         losses, terms = 0.0 - log_likelihoods, log_terms(log_likelihoods, rho)
     elif loss == "squared":
         errors = residuals(scores, "The squared loss")
-        losses, terms = errors**2, _squared_terms(errors, rho)
+        losses, terms = errors**2, squared_terms(errors, rho)
     else:
         predicted = column(scores, "predicted", "The 0-1 loss")
         labels = column(scores, "labels", "The 0-1 loss")
@@ -197,7 +197,7 @@ def log_terms(log_likelihoods: Floats, weights: Floats) -> Terms:
     return Terms(*per_example(work, log_likelihoods))
 
 
-def _squared_terms(errors: Floats, weights: Floats) -> Terms:
+def squared_terms(errors: Floats, weights: Floats) -> Terms:
     def work(tile: Floats) -> list[Floats]:
         tile, used = active(tile, weights)
         offsets = tile - tile[0]  # exactly 0 for identical members

@@ -1,6 +1,7 @@
 """Means of per-example terms, with their normal intervals."""
 
 import math
+from collections.abc import Iterable
 from statistics import NormalDist
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from pacdiag._errors import check_fraction
 from pacdiag._results import Interval
-from pacdiag._types import Array
+from pacdiag._types import Array, Floats
 from pacdiag.measures.units import Units
 
 
@@ -47,3 +48,12 @@ def estimates(units: Units, confidence_level: float, **terms: Array | None) -> d
             else Interval(value - z * error, value + z * error)
         )
     return fields
+
+
+def interval_table(
+    parts: Iterable[tuple[Units, Array]], confidence_level: float
+) -> tuple[Floats, Floats]:
+    """Return the mean of each set of terms, and the intervals as [sets, 2]. Undefined is NaN."""
+    found = [estimates(units, confidence_level, x=terms) for units, terms in parts]
+    intervals = np.array([each["x_interval"] or (None, None) for each in found], np.float64)
+    return np.array([each["x"] for each in found], np.float64), intervals.reshape(-1, 2)

@@ -7,6 +7,7 @@ import numpy as np
 
 from pacdiag._errors import Unavailable
 from pacdiag._results import Interval, Result
+from pacdiag._types import Floats
 from pacdiag.inputs.values import ROUNDING
 from pacdiag.measures.estimates import estimates
 from pacdiag.measures.units import units_of
@@ -65,20 +66,9 @@ def uncertainty(
     >>> round(result.aleatoric, 4), round(result.epistemic, 4)
     (0.0, 0.6931)
     """
-    rho = weights_for(require_scores(scores), weights)
-    if scores.out_of_bag is not None:
-        raise Unavailable(OUT_OF_BAG_ONLY)
-    if scores.entropy is not None:
-        measure, total = "entropy", scores.with_weights(rho).mixture_entropy
-        assert total is not None
-        aleatoric = rho @ scores.entropy
-        aleatoric = np.where(aleatoric < total * (1 - ROUNDING), aleatoric, total)
-        epistemic = total - aleatoric
-    elif scores.means is not None and scores.scales is not None:
-        measure, aleatoric = "variance", rho @ scores.scales**2
-        epistemic = rho @ (scores.means - rho @ scores.means) ** 2
-    else:
-        raise Unavailable("The split of uncertainty needs class scores, or means with scales.")
+    measure, aleatoric, epistemic = split_terms(
+        scores, weights_for(require_scores(scores), weights)
+    )
     return Uncertainty(
         measure=measure,
         **estimates(
@@ -90,3 +80,17 @@ def uncertainty(
         ),
         confidence_level=float(confidence_level),
     )
+
+
+def split_terms(scores: Scores, rho: Floats) -> tuple[str, Floats, Floats]:
+    """Return the measure, and each example's aleatoric and epistemic uncertainty."""
+    if scores.out_of_bag is not None:
+        raise Unavailable(OUT_OF_BAG_ONLY)
+    if scores.entropy is not None:
+        total, aleatoric = scores.with_weights(rho).mixture_entropy, rho @ scores.entropy
+        assert total is not None
+        aleatoric = np.where(aleatoric < total * (1 - ROUNDING), aleatoric, total)
+        return "entropy", aleatoric, total - aleatoric
+    if scores.means is not None and scores.scales is not None:
+        return "variance", rho @ scores.scales**2, rho @ (scores.means - rho @ scores.means) ** 2
+    raise Unavailable("The split of uncertainty needs class scores, or means with scales.")

@@ -57,6 +57,11 @@ class Units:
         mask[chosen] = True
         return mask if self.codes is None else mask[self.codes]
 
+    def split(self, fraction: int) -> list[Array]:
+        """Return the rows of one in ``fraction`` of the units, and those of the rest."""
+        parts = np.split(self.shuffled(), [self.count // fraction])
+        return [np.flatnonzero(self.rows_of(part)) for part in parts]
+
     def shuffled(self) -> Array:
         """Return the units in an order that does not look at the data."""
         return np.random.default_rng(0).permutation(self.count)

@@ -18,6 +18,20 @@ _LOSSES = {"zero_one": "error", "log": "log loss"}
 _WEIGHTS = {"direct": "fixed in advance", "cross": "its own"}
 
 
+def headlines(report: Report) -> Iterator[str]:
+    for loss in _LOSSES:
+        if first := next((c for c in report.certificates if c.loss == loss), None):
+            yield claim(first) + _caveat(first, report.n_classes)
+
+
+def assumption(report: Report) -> str:
+    unseen = "that played no part in training or choosing the members or the prior"
+    if report.out_of_bag_errors:
+        unseen = "and that those marked out of bag played no part in making that member"
+    units = "groups" if report.n_groups else "examples"
+    return f"This assumes independent {units}, drawn like the new data, {unseen}."
+
+
 def section(report: Report, title: str = "4. Guarantees") -> Iterator[str]:
     by_loss = {loss: [c for c in report.certificates if c.loss == loss] for loss in _LOSSES}
     missing = dict.fromkeys(
@@ -28,16 +42,12 @@ def section(report: Report, title: str = "4. Guarantees") -> Iterator[str]:
         yield from paragraph(*missing)
         return
     yield title
-    headlines = [own[0] for own in by_loss.values() if own]
-    each = ", each on its own" * (len(headlines) > 1)
-    yield from paragraph(f"With probability at least {confidence_words(headlines[0].delta)}{each}:")
-    for headline in headlines:
-        yield from paragraph(claim(headline) + _caveat(headline, report.n_classes), bullet="- ")
-    unseen = "that played no part in training or choosing the members or the prior"
-    if report.out_of_bag_errors:
-        unseen = "and that those marked out of bag played no part in making that member"
-    units = "groups" if report.n_groups else "examples"
-    yield from paragraph(f"This assumes independent {units}, drawn like the new data, {unseen}.")
+    each = ", each on its own" * all(by_loss.values())
+    level = confidence_words(report.certificates[0].delta)
+    yield from paragraph(f"With probability at least {level}{each}:")
+    for headline in headlines(report):
+        yield from paragraph(headline, bullet="- ")
+    yield from paragraph(assumption(report))
 
     rows = [["loss", "of the", "bound", "empirical", "at most", "by kl", "for weights"]]
     for loss, own in by_loss.items():

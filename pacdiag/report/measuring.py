@@ -60,7 +60,7 @@ def measured(
     accuracy = quality.accuracy if quality else 1 - vote.ensemble_loss if vote else None
     if accuracy is None:
         unavailable["accuracy"] = unavailable["decomposition.zero_one_loss"]
-    return Report(
+    report = Report(
         pacdiag_version=__version__,
         kind=scores.kind,
         names=scores.names,
@@ -88,6 +88,8 @@ def measured(
             *_result_warnings(regime, calibrated, *fitted.values()),
         ),
     )
+    object.__setattr__(report, "_scores", scores)
+    return report
 
 
 def _out_of_bag_errors(scores: Scores) -> tuple[float | None, ...] | None:

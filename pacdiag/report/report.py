@@ -1,12 +1,15 @@
 """``Report``: all results for one ensemble, and their stored form."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 from pacdiag._errors import InputError, check_version
 from pacdiag._results import Result, from_plain
+from pacdiag._storage import written_atomically
 from pacdiag._types import Floats
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.measures.calibration import Calibration
@@ -15,6 +18,7 @@ from pacdiag.measures.regime import Regime
 from pacdiag.measures.uncertainty import Uncertainty
 from pacdiag.measures.weights import Weights
 from pacdiag.report.text import render
+from pacdiag.scoring.scores import Scores
 
 FORMAT_VERSION = 1
 
@@ -97,8 +101,32 @@ class Report(Result):
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
+    #: The table behind a fresh report, for `to_html` and `compare`. It is never stored or pickled.
+    _scores: ClassVar[Scores | None] = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_scores"}
+
     def __repr__(self) -> str:
         return render(self)
+
+    def _repr_html_(self) -> str:
+        from pacdiag.report.page import fragment
+
+        return fragment(self)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Return one self-contained page, with the verdict and figures; write it if given a path.
+
+        A report that was loaded or unpickled lacks the figures that need the examples.
+        """
+        from pacdiag.report.page import page
+
+        text = page(self)
+        if path is not None:
+            with written_atomically(Path(path)) as stream:
+                stream.write(text.encode())
+        return text
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON: infinity is ``"inf"`` and undefined is None."""

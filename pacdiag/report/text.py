@@ -19,12 +19,16 @@ if TYPE_CHECKING:
     from pacdiag.report.report import Report
 
 _MOST_ROWS = 20
-_LOSSES = {"log": "log loss", "squared": "squared error", "zero_one": "error rate"}
+LOSSES = {"log": "log loss", "squared": "squared error", "zero_one": "error rate"}
+
+
+def main_decomposition(report: Report) -> Decomposition | None:
+    parts = report.decomposition
+    return parts.log_loss or parts.squared_loss or parts.zero_one_loss
 
 
 def render(report: Report) -> str:
-    parts = report.decomposition
-    if main := parts.log_loss or parts.squared_loss or parts.zero_one_loss:
+    if main := main_decomposition(report):
         sections = [
             _heading(report, main),
             _regime(report),
@@ -41,7 +45,7 @@ def render(report: Report) -> str:
     return "\n\n".join(text for section in sections if (text := "\n".join(section)))
 
 
-def _name(report: Report, m: int) -> str:
+def member_name(report: Report, m: int) -> str:
     name = report.names[m]
     return f"member {name}" if name.isdecimal() else name
 
@@ -50,20 +54,20 @@ def _row(label: str, value: float | None, interval: Interval | None) -> list[str
     return [label, number(value), str(interval or "")]
 
 
-def _sizes(report: Report) -> str:
-    sizes = [count(len(report.names), "member"), count(report.n_examples, "example")]
+def sizes(report: Report) -> str:
+    parts = [count(len(report.names), "member"), count(report.n_examples, "example")]
     if report.n_groups:
-        sizes[-1] += f" in {count(report.n_groups, 'group')} that count equally"
+        parts[-1] += f" in {count(report.n_groups, 'group')} that count equally"
     if report.n_classes:
-        sizes.append(count(report.n_classes, "class"))
-    return ", ".join(sizes)
+        parts.append(count(report.n_classes, "class"))
+    return ", ".join(parts)
 
 
 def _heading(report: Report, main: Decomposition) -> Iterator[str]:
     unit = " in nats" if main.loss == "log" else ""
-    yield f"Ensemble of {_sizes(report)}"
+    yield f"Ensemble of {sizes(report)}"
     yield (
-        f"Losses are {_LOSSES[main.loss]}{unit}; lower is better. "
+        f"Losses are {LOSSES[main.loss]}{unit}; lower is better. "
         f"[a, b] is an approximate {100 * main.confidence_level:.10g}% interval."
     )
     if report.warnings:
@@ -71,54 +75,69 @@ def _heading(report: Report, main: Decomposition) -> Iterator[str]:
 
 
 def _regime(report: Report) -> Iterator[str]:
-    regime = report.regime
-    if regime is None:
-        yield "1. Regime: not tested"
-        yield from paragraph(report.unavailable["regime"])
+    yield f"1. {verdict.title(report.regime)}"
+    for sentence in regime_sentences(report):
+        yield from paragraph(sentence)
+
+
+def regime_sentences(report: Report) -> Iterator[str]:
+    if (regime := report.regime) is None:
+        yield report.unavailable["regime"]
         return
-    yield f"1. Regime: {verdict.TITLES[regime.verdict]}"
-    yield from paragraph(verdict.meaning(regime, _name(report, regime.best_member)))
-    yield from paragraph(verdict.strength(regime, "groups" if report.n_groups else "examples"))
+    yield verdict.meaning(regime, member_name(report, regime.best_member))
+    yield verdict.strength(regime, "groups" if report.n_groups else "examples")
     if report.calibrated_regime:
-        yield from paragraph(verdict.after_calibration(regime, report.calibrated_regime))
+        yield verdict.after_calibration(regime, report.calibrated_regime)
     else:
-        yield from paragraph(report.unavailable["calibrated_regime"])
+        yield report.unavailable["calibrated_regime"]
     if regime.smoothed:
-        yield from paragraph(
+        yield (
             "Every member's loss is infinite, so this test, the gains and the fitted weights are "
             f"for smoothed members: {1 - SMOOTHING:g} p + {SMOOTHING:g}/{report.n_classes}."
         )
 
 
-def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
-    if len(report.names) == 1:
-        yield "2. With one member, the ensemble is its best member"
-        return
-    regime = report.regime
-    gain: float | None
-    if regime and regime.smoothed:
-        best, best_loss, gain, interval = regime.best_member, regime.best_loss, regime.gain, None
-        ensemble = best_loss - gain
-    else:
-        best, gain, interval = main.best_member, main.gain, main.gain_interval
-        best_loss, ensemble = main.member_losses[best], main.ensemble_loss
-    if not report.weights_fixed:
-        interval = None
+def _gain(
+    report: Report, main: Decomposition
+) -> tuple[int, float, float, float | None, Interval | None]:
+    """Return the best member, its loss, the ensemble's, and the gain with its interval."""
+    if (regime := report.regime) and regime.smoothed:
+        return (
+            regime.best_member,
+            regime.best_loss,
+            regime.best_loss - regime.gain,
+            regime.gain,
+            None,
+        )
+    best, interval = main.best_member, main.gain_interval if report.weights_fixed else None
+    return best, main.member_losses[best], main.ensemble_loss, main.gain, interval
 
+
+def outcome(report: Report, main: Decomposition) -> str:
+    if len(report.names) == 1:
+        return "With one member, the ensemble is its best member"
+    _, best_loss, _, gain, interval = _gain(report, main)
     if gain is None:
-        outcome = "cannot be compared with its best member"
+        verb = "cannot be compared with"
     elif abs(gain) <= 1e-12 * abs(best_loss) < math.inf:
-        outcome = "equals its best member"
+        verb = "equals"
     elif interval and interval.low <= 0 <= interval.high:
-        outcome = "is within noise of its best member"
+        verb = "is within noise of"
     else:
-        outcome = "beats its best member" if gain > 0 else "loses to its best member"
-        outcome += "" if interval else " on these examples"
-    equal = np.ptp(report.weights) == 0
-    yield f"2. With {'equal' if equal else 'the given'} weights, the ensemble {outcome}"
+        verb = "beats" if gain > 0 else "loses to"
+    where = " on these examples" * (verb in ("beats", "loses to") and not interval)
+    weights = "equal" if np.ptp(report.weights) == 0 else "the given"
+    return f"With {weights} weights, the ensemble {verb} its best member{where}"
+
+
+def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
+    yield f"2. {outcome(report, main)}"
+    if len(report.names) == 1:
+        return
+    regime, (best, best_loss, ensemble, gain, interval) = report.regime, _gain(report, main)
     yield from table(
         [
-            ["  best member", number(best_loss), _name(report, best)],
+            ["  best member", number(best_loss), member_name(report, best)],
             _row("- ensemble", ensemble, None),
             _row("= gain", gain, interval),
         ],
@@ -132,7 +151,7 @@ def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
     if regime is None:
         return
     if regime.optimal_weights.max() == 1 or regime.optimal_gain <= 1e-12 * abs(best_loss):
-        yield from paragraph(f"No weights do better here than {_name(report, best)} alone.")
+        yield from paragraph(f"No weights do better here than {member_name(report, best)} alone.")
         return
     shown = ", ".join(f"{weight:.3f}" for weight in regime.optimal_weights)
     sentences = [
@@ -193,7 +212,7 @@ def _why(report: Report, main: Decomposition) -> Iterator[str]:
 def _out_of_bag(report: Report) -> list[Iterator[str]]:
     errors = [error for error in report.out_of_bag_errors or () if error is not None]
     lines = [
-        f"Ensemble of {_sizes(report)}, scored out of bag",
+        f"Ensemble of {sizes(report)}, scored out of bag",
         *paragraph(report.unavailable["regime"]),
     ]
     if errors:

@@ -12,6 +12,10 @@ TITLES = {
 }
 
 
+def title(regime: Regime | None) -> str:
+    return f"Regime: {TITLES[regime.verdict] if regime else 'not tested'}"
+
+
 def meaning(regime: Regime, best: str) -> str:
     """Say which regime this is."""
     if regime.verdict == "combination":

@@ -1,0 +1,78 @@
+"""Whether uncertainty tells unfamiliar inputs from familiar ones."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pacdiag._errors import InputError, check_fraction
+from pacdiag._results import Interval, Result
+from pacdiag._types import Floats
+from pacdiag.measures.estimates import standard_error, upper_quantile
+from pacdiag.measures.uncertainty import split_terms
+from pacdiag.measures.units import units_of
+from pacdiag.scoring.scores import Scores, require_scores
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Detection(Result):
+    """The result of `ood_detection`.
+
+    Attributes
+    ----------
+    measure : {"entropy", "variance"}
+    total_auroc, epistemic_auroc : float
+        The chance that an unfamiliar example is the more uncertain of a pair, with ties as a half:
+        by the mixture's entropy, and by the mutual information. Their intervals are DeLong's, which
+        are asymptotic and too narrow near 1.
+    """
+
+    measure: str
+    total_auroc: float
+    total_auroc_interval: Interval | None
+    epistemic_auroc: float
+    epistemic_auroc_interval: Interval | None
+    confidence_level: float
+
+
+def ood_detection(
+    scores: Scores, unfamiliar: Scores, *, confidence_level: float = 0.95
+) -> Detection:
+    """Measure how well each kind of `uncertainty` flags out-of-distribution examples.
+
+    Both tables are of the same members, and neither needs labels. The weights are those of the
+    first.
+    """
+    z = upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
+    measure, pairs = uncertainties(scores, unfamiliar)
+    own, other = units_of(scores), units_of(unfamiliar)
+    fields = {}
+    for name, (inside, outside) in pairs.items():
+        above = other.means(share_below(inside, own.emphasis, outside))
+        below = own.means(share_below(outside, other.emphasis, inside))
+        errors, auroc = (standard_error(above), standard_error(below)), float(above.mean())
+        reach = None if None in errors else z * math.hypot(*filter(None, errors))
+        interval = None if reach is None else Interval(max(auroc - reach, 0), min(auroc + reach, 1))
+        fields.update({f"{name}_auroc": auroc, f"{name}_auroc_interval": interval})
+    return Detection(measure=measure, confidence_level=confidence_level, **fields)  # type: ignore[arg-type]
+
+
+def uncertainties(
+    scores: Scores, unfamiliar: Scores
+) -> tuple[str, dict[str, tuple[Floats, Floats]]]:
+    """Return the measure, and each kind of uncertainty on the two sets of examples."""
+    outlines = {(s.names, s.kind, s.n_classes) for s in map(require_scores, (scores, unfamiliar))}
+    if len(outlines) > 1:
+        raise InputError("Both tables must score the same members, with the same classes.")
+    measure, *inside = split_terms(scores, scores.weights)
+    _, *outside = split_terms(unfamiliar, scores.weights)
+    total = inside[0] + inside[1], outside[0] + outside[1]
+    return measure, {"total": total, "epistemic": (inside[1], outside[1])}
+
+
+def share_below(values: Floats, weights: Floats | None, thresholds: Floats) -> Floats:
+    """Return the share of the values under each threshold, with ties as a half."""
+    order = np.argsort(values)
+    running = np.append(0, np.cumsum(np.ones(len(order)) if weights is None else weights[order]))
+    left, right = (np.searchsorted(values[order], thresholds, side) for side in ("left", "right"))
+    return np.asarray((running[left] + running[right]) / (2 * running[-1]))

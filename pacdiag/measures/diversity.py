@@ -1,0 +1,250 @@
+"""How the members differ from each other, pair by pair and as points in function space."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pacdiag._errors import InputError, Unavailable, check_choice, check_count, needing_extra
+from pacdiag._results import Result
+from pacdiag._types import Array, Floats
+from pacdiag.measures.units import units_of
+from pacdiag.scoring.mixing import likelihood_ratios
+from pacdiag.scoring.revisit import revisit
+from pacdiag.scoring.scores import Scores, column, require_scores
+
+MEASURES = ("disagreement", "double_fault", "error_correlation", "q_statistic", "kl")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Diversity(Result):
+    """The result of `diversity`.
+
+    Attributes
+    ----------
+    measure, names
+    matrix : ndarray, [members, members]
+        NaN where it is undefined, as the correlation with a member that never errs is.
+    mean : float or None
+        Over the pairs of different members for which it is defined.
+    """
+
+    measure: str
+    names: tuple[str, ...]
+    matrix: Floats
+    mean: float | None
+
+
+def diversity(scores: Scores, measure: str = "disagreement") -> Diversity:
+    """Compare every pair of members.
+
+    With a, b, c and d the shares of examples on which both, only the first, only the second and
+    neither are wrong, the measures are
+
+    - ``"disagreement"``: the share on which the predicted classes differ. It needs no labels.
+    - ``"double_fault"``: a.
+    - ``"error_correlation"``: the correlation of being wrong or, for regression, of the residuals.
+    - ``"q_statistic"``: Yule's (a d - b c) / (a d + b c).
+    - ``"kl"``: the mean KL(row member || column member) in nats, from class scores or Gaussians.
+
+    Examples
+    --------
+    >>> import pacdiag
+    >>> scores = pacdiag.score(votes=[[0, 1, 1, 2], [0, 1, 2, 0]], labels=[0, 0, 1, 2])
+    >>> pacdiag.diversity(scores).mean, pacdiag.diversity(scores, "double_fault").mean
+    (0.5, 0.25)
+    """
+    check_choice("measure", measure, MEASURES)
+    purpose, shares = f"The pairwise {measure}", _shares(require_scores(scores))
+    if scores.n_members < 2:
+        raise Unavailable(f"{purpose} needs a pair of members; there is one.")
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if measure == "disagreement":
+            matrix = _disagreements(column(scores, "predicted", purpose), shares)
+        elif measure == "kl":
+            matrix = _divergences(scores, shares, purpose)
+        elif measure == "error_correlation" and scores.kind == "means":
+            errors = column(scores, "means", purpose) - column(scores, "labels", purpose)
+            matrix = np.cov(errors, aweights=shares, ddof=0)
+            matrix /= np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+        else:
+            wrong = column(scores, "predicted", purpose) != column(scores, "labels", purpose)
+            matrix = _from_errors(measure, wrong, shares)
+    pairs = matrix[~np.eye(len(matrix), dtype=bool) & ~np.isnan(matrix)]
+    mean = float(pairs.mean()) if pairs.size else None
+    return Diversity(measure=measure, names=scores.names, matrix=matrix, mean=mean)
+
+
+def _shares(scores: Scores) -> Floats:
+    emphasis = units_of(scores).emphasis
+    return (np.ones(scores.n_examples) if emphasis is None else emphasis) / scores.n_examples
+
+
+def _disagreements(predicted: Array, shares: Floats) -> Floats:
+    upper = np.zeros((len(predicted), len(predicted)))
+    for m, own in enumerate(predicted):
+        upper[m, m + 1 :] = np.einsum("mi,i->m", predicted[m + 1 :] != own, shares)
+    return upper + upper.T
+
+
+def _from_errors(measure: str, wrong: Array, shares: Floats) -> Floats:
+    both, first, neither = (
+        (one * shares) @ other.T
+        for one, other in [(wrong, wrong), (wrong, ~wrong), (~wrong, ~wrong)]
+    )
+    if measure == "double_fault":
+        return np.asarray(both)
+    alike, unlike = both * neither, first * first.T
+    if measure == "q_statistic":
+        return np.asarray((alike - unlike) / (alike + unlike))
+    spreads = np.sqrt(alike.diagonal())
+    return np.asarray((alike - unlike) / np.outer(spreads, spreads))
+
+
+def _divergences(scores: Scores, shares: Floats, purpose: str) -> Floats:
+    if scores.means is not None and scores.scales is not None:
+        means, scales = scores.means, scores.scales
+        rows = (
+            np.log(scales / sd) + (sd**2 + (mean - means) ** 2) / (2 * scales**2) - 0.5
+            for mean, sd in zip(means, scales, strict=True)
+        )
+        return np.array([row @ shares for row in rows])
+
+    def work(logs: Floats, rows: slice) -> Floats:
+        mass = (np.exp(logs) * shares[rows, None]).reshape(len(logs), -1)
+        zero = np.isneginf(logs).reshape(mass.shape)
+        cross = mass @ np.where(zero, 0, logs.reshape(mass.shape)).T
+        if zero.any():
+            cross[mass @ zero.T > 0] = -np.inf
+        return np.asarray(cross.diagonal()[:, None] - cross)
+
+    return np.asarray(np.maximum(np.sum(revisit(scores, work, purpose), axis=0), 0))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NormalisedDiversity(Result):
+    """The result of `normalised_diversity`.
+
+    Attributes
+    ----------
+    names, base, n_classes
+    accuracies, diversities : ndarray, [members]
+        A diversity is NaN for a member that never errs.
+    """
+
+    names: tuple[str, ...]
+    base: int
+    n_classes: int | None
+    accuracies: Floats
+    diversities: Floats
+
+    def limits(self, accuracy: Any) -> tuple[Floats, Floats]:
+        """Return the two reference curves at these accuracies. They bound nothing.
+
+        The lower is for the base member with some of its answers redrawn at random. The upper is
+        for a member that errs independently of it, and evenly over the wrong classes.
+        """
+        if self.n_classes is None:
+            raise Unavailable("The limit curves need the number of classes: pass classes=.")
+        a, b, others = np.asarray(accuracy, float), self.accuracies[self.base], self.n_classes - 1
+        upper = b * (1 - a) + a * (1 - b) + (1 - a) * (1 - b) * (others - 1) / others
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return (b - a) / (b - (1 - b) / others) / (1 - a), upper / (1 - a)
+
+
+def normalised_diversity(scores: Scores, base: int | str | None = None) -> NormalisedDiversity:
+    """Return each member's disagreement with a base member, divided by its own error rate.
+
+    This is the diversity of Fort et al., which does not reward a member merely for being wrong.
+    ``base`` is a name or an index, and by default the most accurate member.
+    """
+    purpose, shares = "Normalised diversity", _shares(require_scores(scores))
+    predicted = column(scores, "predicted", purpose)
+    errors = (predicted != column(scores, "labels", purpose)) @ shares
+    if base is None:
+        base = int(errors.argmin())
+    elif isinstance(base, str):
+        check_choice("base", base, scores.names)
+        base = scores.names.index(base)
+    if check_count("base", base, 0) >= scores.n_members:
+        raise InputError(f"base is {base}, but there are {scores.n_members} members.")
+    return NormalisedDiversity(
+        names=scores.names,
+        base=base,
+        n_classes=scores.n_classes,
+        accuracies=1 - errors,
+        diversities=(predicted != predicted[base]) @ shares / np.where(errors > 0, errors, np.nan),
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Embedding(Result):
+    """The result of `embed`.
+
+    Attributes
+    ----------
+    method, names
+    coordinates : ndarray, [members, 2]
+    explained : ndarray or None
+        For PCA, each axis's share of the members' variance.
+    """
+
+    method: str
+    names: tuple[str, ...]
+    coordinates: Floats
+    explained: Floats | None
+
+
+def embed(scores: Scores, method: str = "pca", *, seed: int = 0) -> Embedding:
+    """Place the members, or checkpoints, in a plane so that those that predict alike are close.
+
+    A member is its probabilities on all examples; or its one-hot votes, its means, or its
+    likelihoods relative to each example's largest. Distances are root mean squares over examples.
+
+    Parameters
+    ----------
+    scores : Scores
+    method : {"pca", "tsne"}
+        t-SNE needs scikit-learn, and keeps neighbours but not distances.
+    seed : int
+        For t-SNE.
+    """
+    check_choice("method", method, ("pca", "tsne"))
+    size = require_scores(scores).n_members
+    if size < (least := 2 if method == "pca" else 4):
+        raise Unavailable(f"An embedding by {method} needs {least} members; there are {size}.")
+    gram = _centred_gram(scores)
+    values, vectors = (part[..., :-3:-1] for part in np.linalg.eigh(gram))
+    values = np.where(values > 1e-12 * values[0], values, 0)
+    signs = np.sign(vectors[abs(vectors).argmax(axis=0), [0, 1]])
+    points, explained = vectors * signs * np.sqrt(values), values / (gram.trace() or 1)
+    if method == "tsne" and points.any():
+        with needing_extra("tsne"):
+            from sklearn.manifold import TSNE
+        squares = np.maximum(gram.diagonal()[:, None] + gram.diagonal() - 2 * gram, 0)
+        start, perplexity = 1e-4 * points / points[:, 0].std(), min(30, (size - 1) / 3)
+        tsne = TSNE(perplexity=perplexity, metric="precomputed", init=start, random_state=seed)
+        points = tsne.fit_transform(np.sqrt(squares)).astype(np.float64)
+    explained = explained if method == "pca" else None
+    return Embedding(method=method, names=scores.names, coordinates=points, explained=explained)
+
+
+def _centred_gram(scores: Scores) -> Floats:
+    purpose, shares = "An embedding", _shares(scores)
+
+    def gram(features: Floats, rows: slice) -> Floats:
+        centred = (features - features.mean(axis=0)) * np.sqrt(shares[rows, None])
+        flat = centred.reshape(len(features), -1)
+        return np.asarray(flat @ flat.T)
+
+    if scores.kind == "class_scores":
+        parts = revisit(scores, lambda logs, rows: gram(np.exp(logs), rows), purpose)
+        return np.asarray(np.sum(parts, axis=0))
+    if scores.kind == "votes":  # one-hot rows that differ are at a squared distance of 2
+        products = -_disagreements(column(scores, "predicted", purpose), shares)
+        products -= products.mean(axis=0)
+        return np.asarray(products - products.mean(axis=1, keepdims=True))
+    if scores.kind == "means":
+        return gram(column(scores, "means", purpose)[..., None], slice(None))
+    ratios = likelihood_ratios(column(scores, "log_likelihoods", purpose))
+    return gram(ratios[..., None], slice(None))
