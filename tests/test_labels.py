@@ -6,7 +6,6 @@ from numpy.testing import assert_array_equal
 from scipy import special
 
 import pacdiag
-from pacdiag.report.multilabel import MultiLabelReport
 
 from .helpers import noisy_logits, refused, words
 
@@ -77,9 +76,9 @@ def test_multi_label_is_a_binary_report_a_label():
         )
     assert list(report.positives.values()) == FLAGS.sum(0).tolist()
     assert "3 members, 60 examples, 4 labels" in words(report)
-    assert MultiLabelReport.from_json(report.to_json()) == report
+    assert pacdiag.MultiLabelReport.from_json(report.to_json()) == report
     with refused("format version 2"):
-        MultiLabelReport.from_dict({**report.to_dict(), "format_version": 2})
+        pacdiag.MultiLabelReport.from_dict({**report.to_dict(), "format_version": 2})
     with refused("multi-label.*pacdiag.diagnose"):
         pacdiag.score(LOGITS, FLAGS)
 

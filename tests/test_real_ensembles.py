@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import pacdiag
-from pacdiag.report.multilabel import MultiLabelReport
 
 from .helpers import words
 
@@ -69,7 +68,7 @@ def test_multi_label_rows_are_neither_renormalised_nor_read_as_logits(shared, co
 
     gold = folder / "data/annotations/gold_standard.csv"
     done = command("diagnose", folder / "dnn_predicts", "--labels", gold, "--json")
-    report = MultiLabelReport.from_json(done.out)
+    report = pacdiag.MultiLabelReport.from_json(done.out)
     assert report.names == tuple(f"model_{m}" for m in range(1, 11))
     assert list(report) == ["1dAVb", "RBBB", "LBBB", "SB", "AF", "ST"]
     mixture = np.mean([np.load(path)[:, 4] for path in folder.rglob("*.npy")], 0, np.float64)

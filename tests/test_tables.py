@@ -255,6 +255,25 @@ def test_labels_that_may_count_from_0_or_1():
     assert_array_equal(pacdiag.load(path, classes=[1, 2, 3]).labels, LABELS.clip(1) - 1)
 
 
+def test_regression_on_ratings_is_not_taken_for_logits():
+    path = write("a.csv", {"y": LABELS, "rf": MEANS[0], "knn": MEANS[1], "mlp": MEANS[2]})
+    with refused("may be a class or a member"):
+        pacdiag.load(path)
+    assert_array_equal(pacdiag.load(path, kind="means").members, MEANS)
+
+
+def test_a_confidence_is_not_the_probability_of_class_1():
+    columns = {"y": FLAGS, "pred": (BINARY[0] > 0.5) * 1, "score": 0.5 + abs(BINARY[0] - 0.5)}
+    with refused("confidence in 'pred'.*--key pred"):
+        pacdiag.load(write("a.csv", columns))
+
+
+def test_a_series_of_labels_in_another_order():
+    pd = pytest.importorskip("pandas")
+    with refused("index of the labels"):
+        pacdiag.load(pd.DataFrame(PROBS[0]), labels=pd.Series(LABELS).iloc[SHUFFLE])
+
+
 def test_a_comma_that_may_mean_two_things():
     path = write("a.csv", {"y_true": [1, 2, 3], "y_pred": ["1,234", "2,500", "3,125"]})
     with refused("line 2: '1,234' may be read in two ways"):

@@ -51,6 +51,29 @@ def register(commands: Any) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print every number as JSON")
 
+    add_reading_arguments(parser)
+
+    add = parser.add_argument_group("the ensemble").add_argument
+    add("--weights", type=_numbers, metavar="W,W,...", help="one a member (default: the prior)")
+    add("--prior", type=_numbers, metavar="P,P,...", help="chosen in advance (default: uniform)")
+    add(
+        "--weights-fixed",
+        action="store_true",
+        help="the weights were chosen without these examples, which allows a tighter guarantee",
+    )
+
+    add = parser.add_argument_group("statistics").add_argument
+    for flag, default, meaning in (
+        ("--alpha", 0.05, "accepted probability of a false 'combination' verdict"),
+        ("--tolerance", 0.01, "gain that counts as none: nats, or a share of the squared error"),
+        ("--delta", 0.05, "accepted probability that a guarantee fails"),
+    ):
+        add(flag, type=float, default=default, metavar="X", help=f"{meaning} (default: {default})")
+    scale.add_arguments(parser)
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add a flag for each option of `pacdiag.load`."""
     add = parser.add_argument_group("reading the files (inferred where unambiguous)").add_argument
     add("--labels", metavar="FILE", help="the labels, if the files do not hold them")
     add("--kind", choices=KINDS, metavar="KIND", help=f"what the numbers are: {', '.join(KINDS)}")
@@ -81,29 +104,15 @@ def register(commands: Any) -> None:
     add("--id-key", metavar="KEY", help="the column by which rows are joined")
     add("--member-key", metavar="KEY", help="the column that names each row's member")
 
-    add = parser.add_argument_group("the ensemble").add_argument
-    add("--weights", type=_numbers, metavar="W,W,...", help="one a member (default: the prior)")
-    add("--prior", type=_numbers, metavar="P,P,...", help="chosen in advance (default: uniform)")
-    add(
-        "--weights-fixed",
-        action="store_true",
-        help="the weights were chosen without these examples, which allows a tighter guarantee",
-    )
 
-    add = parser.add_argument_group("statistics").add_argument
-    for flag, default, meaning in (
-        ("--alpha", 0.05, "accepted probability of a false 'combination' verdict"),
-        ("--tolerance", 0.01, "gain that counts as none: nats, or a share of the squared error"),
-        ("--delta", 0.05, "accepted probability that a guarantee fails"),
-    ):
-        add(flag, type=float, default=default, metavar="X", help=f"{meaning} (default: {default})")
-    scale.add_arguments(parser)
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in _LOAD_OPTIONS}
 
 
 def run(args: argparse.Namespace) -> None:
     from pacdiag.report.diagnose import diagnose
 
-    data, ensemble = scale.read(args, {name: getattr(args, name) for name in _LOAD_OPTIONS})
+    data, ensemble = scale.read(args, reading_options(args))
     report = diagnose(
         data,
         **ensemble,

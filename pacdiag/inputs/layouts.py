@@ -44,6 +44,7 @@ def read_block(table: Table, wanted: Wanted) -> Block:
     free = [key for key in table if key not in table.read]
 
     if len(chosen) == 1:
+        _check_not_confidence(table, chosen[0], free, kind, wanted)
         note = f"Took the predictions from the column {chosen[0]!r}."
         scales = [table.numbers(k) for k in free if keys.plain(k) in keys.SCALES]
         positive = None if names == chosen else _binary_classes(names[0], values[0], kind, wanted)
@@ -57,6 +58,25 @@ def read_block(table: Table, wanted: Wanted) -> Block:
         return Block(values, kind, note, member_names=names, scales=scales)
     note = f"Took the columns {some(chosen)} as classes."
     return Block([np.column_stack(values)], kind, note, class_names=class_values(names))
+
+
+def _check_not_confidence(
+    table: Table, key: str, others: list[str], kind: Kind | None, wanted: Wanted
+) -> None:
+    """Refuse the probability of the predicted class, which looks like that of class 1."""
+    values, seen = table.columns[key], wanted.seen
+    if seen is None or values.dtype.kind != "f" or wanted.kind or kind not in ("probs", None):
+        return
+    if not (0.5 if len(seen) <= 2 else 0) <= values.min() <= values.max() <= 1:
+        return
+    for other in others:
+        is_vote = keys.plain(other) in ("votes", "predicted", *keys.PREDICTIONS[None], "prediction")
+        if is_vote and len(np.unique(votes := table.columns[other])) > 1 and are_whole(votes):
+            raise InputError(
+                f"{table.place(key)}: this looks like the confidence in {other!r}. Save every "
+                f"class's probability, or take the votes with key= (--key {other}). If it is the "
+                "probability of class 1, pass kind= (--kind probs)."
+            )
 
 
 def _members_by_classes(
@@ -108,7 +128,11 @@ def _are_classes(
         return False
     if len(seen) > len(names) and not kind:
         return False  # regression on whole numbers, which kind= must then confirm
-    if len(seen) > 2 or (named and len(names) == 2) or wanted.classes.size == len(names):
+    # Scores that no name explains may as well be regression members, on whole-numbered targets.
+    are_explained = kind or named or seen.dtype.kind == "U" or class_values(names) is None
+    if (are_explained if len(seen) > 2 else named and len(names) == 2) or (
+        wanted.classes.size == len(names)
+    ):
         return True
     raise InputError(
         f"{table}: each of the columns {some(names)} may be a class or a member. If they are "

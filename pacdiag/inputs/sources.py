@@ -10,6 +10,7 @@ from pacdiag._errors import InputError
 from pacdiag._words import some
 from pacdiag.inputs import files as paths
 from pacdiag.inputs import keys
+from pacdiag.inputs.arrays import check_pandas_order
 from pacdiag.inputs.files import ArrayFile
 from pacdiag.inputs.joining import join, split_long
 from pacdiag.inputs.tables import Table, from_frame, is_frame, read_tables
@@ -47,6 +48,10 @@ def open_sources(
     group_files = _open(groups, "groups") if group_path or is_frame(groups) else []
 
     named = list(_flatten(given, None, notes))
+    frames = [own for _, own in named if is_frame(own)]
+    for what, own in ("the labels", labels), ("the groups", groups):
+        if not is_frame(own):  # a Series is read by position
+            check_pandas_order(frames[:1], own, what)
     caught = [own for name, own in named if name is None and _is_label_file(own, label_files)]
     aside = [*caught, *(file.path for file in group_files)]
     named = [(n, own) for n, own in named if n or not any(_same(own, path) for path in aside)]
