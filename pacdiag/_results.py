@@ -1,6 +1,7 @@
 """What all results share: immutability, a printout, and a strict JSON form."""
 
 import dataclasses
+import json
 import math
 import types
 import typing
@@ -111,3 +112,10 @@ def _record(kind: type[Any], data: Mapping[str, Any], path: str) -> Any:
             raise InputError(f"{place} is missing.")
         values[field.name] = from_plain(hints[field.name], data[field.name], place)
     return kind(**values)
+
+
+def parsed(text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"The report is not JSON text, or is cut off: {error}.") from None

@@ -52,6 +52,11 @@ def test_rows_that_cannot_be_paired_are_refused():
         pacdiag.compare({"a": A, "b": pacdiag.Report.from_json(pacdiag.diagnose(B).to_json())})
 
 
+def test_infinite_losses_have_no_difference():
+    tables = [pacdiag.score(log_likelihoods=[[-np.inf, own, -1]]) for own in (-1, -2)]
+    assert pacdiag.compare(dict(zip("ab", tables, strict=True))).rows[1].loss_difference is None
+
+
 def test_votes_are_compared_by_their_error_rate():
     table = pacdiag.compare({"a": A, "b": pacdiag.score(votes=B.predicted, labels=LABELS)})
     assert (table.loss, table.rows[0].loss) == (
@@ -61,7 +66,7 @@ def test_votes_are_compared_by_their_error_rate():
 
 
 def test_names_stay_text_in_every_format():
-    table = pacdiag.compare(dict(zip(ODD, (B, A, [A, B]), strict=True)))
+    table = pacdiag.compare(dict(zip(ODD, (B, A, [B, B]), strict=True)))
     assert [row["name"] for row in json.loads(table.to_json())["rows"]] == ODD
     records = list(csv.DictReader(io.StringIO(table.to_csv())))
     assert [record["name"] for record in records] == ["'=1+2", *ODD[1:]]

@@ -40,6 +40,11 @@ def test_a_report_without_its_examples():
     assert "<h3>Regime: model combination</h3>" in report._repr_html_()
 
 
+def test_a_multi_label_page():
+    page = pacdiag.diagnose(LOGITS, LOGITS[0] > 1, classes=[*NAMES, "d"]).to_html()
+    assert (page.count("<h2>Label"), page.count("<img")) == (4, 0)
+
+
 def test_in_a_browser(tmp_path, command):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):

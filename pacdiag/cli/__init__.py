@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pacdiag._errors import InputError, MissingExtra
 from pacdiag._version import __version__
 from pacdiag._words import printable
-from pacdiag.cli import demo, diagnose, train
+from pacdiag.cli import compare, demo, diagnose, train
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"pacdiag {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     diagnose.register(commands)
+    compare.register(commands)
     train.register(commands)
     demo.register(commands)
     args = parser.parse_args(argv)

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from pacdiag._errors import InputError
 from pacdiag._types import KINDS
 from pacdiag.cli import scale
 
@@ -50,6 +51,7 @@ def register(commands: Any) -> None:
         "CSV, TSV, Parquet, JSON Lines, xlsx); or a folder or pattern",
     )
     parser.add_argument("--json", action="store_true", help="print every number as JSON")
+    parser.add_argument("--html", metavar="OUT", help="also write a page with figures")
 
     add_reading_arguments(parser)
 
@@ -112,6 +114,8 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
 def run(args: argparse.Namespace) -> None:
     from pacdiag.report.diagnose import diagnose
 
+    if args.html and not args.html.lower().endswith((".html", ".htm")):
+        raise InputError(f"--html takes the page to write, ending in .html; got {args.html!r}.")
     data, ensemble = scale.read(args, reading_options(args))
     report = diagnose(
         data,
@@ -122,6 +126,8 @@ def run(args: argparse.Namespace) -> None:
         delta=args.delta,
     )
     print(report.to_json() if args.json else report)
+    if args.html:
+        report.to_html(args.html)
 
 
 def _numbers(text: str) -> list[float]:

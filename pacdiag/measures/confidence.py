@@ -168,7 +168,7 @@ def temperature_scaling(
     _outcomes(scores, purpose)
     if test is None:
         scores, test = halves(scores, purpose)
-    elif require_scores(test).names != scores.names or test is scores:
+    elif require_scores(test).n_members != scores.n_members or test is scores:
         raise InputError("test must score the same members, on other examples.")
     test, rows = test.with_weights(scores.weights), np.arange(scores.n_examples)
     if scaled == "pooled":

@@ -40,8 +40,8 @@ def ood_detection(
 ) -> Detection:
     """Measure how well each kind of `uncertainty` flags out-of-distribution examples.
 
-    Both tables are of the same members, and neither needs labels. The weights are those of the
-    first.
+    Both tables are of the same members in the same order, and neither needs labels. The weights
+    are those of the first.
     """
     z = upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
     measure, pairs = uncertainties(scores, unfamiliar)
@@ -61,7 +61,9 @@ def uncertainties(
     scores: Scores, unfamiliar: Scores
 ) -> tuple[str, dict[str, tuple[Floats, Floats]]]:
     """Return the measure, and each kind of uncertainty on the two sets of examples."""
-    outlines = {(s.names, s.kind, s.n_classes) for s in map(require_scores, (scores, unfamiliar))}
+    outlines = {
+        (s.n_members, s.kind, s.n_classes) for s in map(require_scores, (scores, unfamiliar))
+    }
     if len(outlines) > 1:
         raise InputError("Both tables must score the same members, with the same classes.")
     measure, *inside = split_terms(scores, scores.weights)

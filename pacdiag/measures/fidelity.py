@@ -1,5 +1,6 @@
 """How close an ensemble's predictions are to a reference's, such as HMC's."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy
 from pacdiag._errors import InputError, Unavailable
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
+from pacdiag.bounds.inequalities import binomial_upper
 from pacdiag.measures.estimates import estimates
 from pacdiag.measures.units import units_of
 from pacdiag.scoring.mixing import vote
@@ -25,7 +27,7 @@ class Fidelity(Result):
     Attributes
     ----------
     agreement : float or None
-        How often the two predict the same class.
+        How often the two predict the same class. Without groups, its interval is exact.
     total_variation : float or None
         Half the summed differences of their probabilities.
     wasserstein : float or None
@@ -70,6 +72,11 @@ def fidelity(scores: Scores, reference: Scores, *, confidence_level: float = 0.9
             variation = abs(mixture(scores, _PURPOSE) - mixture(reference, _PURPOSE)).sum(1) / 2
     terms = {"agreement": agreement, "total_variation": variation, "wasserstein": distance}
     fields = estimates(units_of(scores), confidence_level, **terms)
+    if agreement is not None and not units_of(scores).grouped:
+        tail, n, k = math.log((1 - confidence_level) / 2), len(agreement), int(agreement.sum())
+        fields["agreement_interval"] = Interval(
+            1 - binomial_upper(n - k, n, tail), binomial_upper(k, n, tail)
+        )
     return Fidelity(confidence_level=confidence_level, **fields)
 
 
@@ -89,10 +96,10 @@ def check_same_examples(first: Scores, other: Scores, name: str) -> None:
         # Regression targets may have been saved in different precisions.
         floats = first.kind == "means" and field == "labels"
         if not (np.allclose(own, theirs, 1e-6, 0) if floats else np.array_equal(own, theirs)):
-            raise InputError(
-                f"The {field} of {name} differ from the others'. They must be the same examples, "
-                "in the same order."
-            )
+            hint = "They must be the same examples, in the same order."
+            if "class" in field:
+                hint = "Score both with the same classes=, and their columns in that order."
+            raise InputError(f"The {field} of {name} differ from the others'. {hint}")
 
 
 def predicted_classes(scores: Scores, purpose: str) -> Array:

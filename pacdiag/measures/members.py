@@ -55,9 +55,10 @@ class Mixer:
 
 
 def difference(first: Array, second: Array) -> Floats:
-    """Subtract losses; two infinite ones are a draw."""
-    with np.errstate(invalid="ignore"):
-        return np.where(first == second, 0.0, first - second)
+    """Subtract losses. If both sets hold an infinite one, their means have no difference."""
+    if np.isinf(first).any() and np.isinf(second).any():
+        return np.full(len(first), math.nan)
+    return np.asarray(first - second)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -69,7 +70,7 @@ class LeaveOneOut(Result):
     loss, names, confidence_level
     costs : ndarray, [members]
         The ensemble's loss without the member, minus its loss with it. Negative if it is better
-        off without; NaN if the member has all the weight.
+        off without; NaN if the member has all the weight, or the loss is infinite anyway.
     intervals : ndarray, [members, 2]
         Paired and asymptotic, each on its own; NaN where there is none.
     """
@@ -141,8 +142,8 @@ def size_curve(
 ) -> SizeCurve:
     """Measure the loss of equally weighted subsets of the members, by their size.
 
-    A size with at most ``subsets`` subsets uses them all, and any other that many random ones.
-    Beyond 16 members the sizes are spaced geometrically.
+    Single members, and sizes with at most ``subsets`` subsets, use all; other sizes use that many
+    random ones. Beyond 16 members the sizes are spaced geometrically.
     """
     mixer, size = Mixer(scores, loss, "The loss by ensemble size"), scores.n_members
     rng, most = np.random.default_rng(seed), check_count("subsets", subsets)
@@ -152,7 +153,7 @@ def size_curve(
     table = []
     for k in sizes:
         chosen: Iterable[Iterable[int]] = itertools.combinations(range(size), k)
-        if math.comb(size, k) > most:
+        if k > 1 and math.comb(size, k) > most:
             chosen = (rng.choice(size, k, replace=False) for _ in range(most))
         table.append([mixer.mean(members) for members in chosen])
     mean, lowest, highest = np.array([(np.mean(row), min(row), max(row)) for row in table]).T

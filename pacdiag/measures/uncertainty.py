@@ -89,7 +89,7 @@ def split_terms(scores: Scores, rho: Floats) -> tuple[str, Floats, Floats]:
     if scores.entropy is not None:
         total, aleatoric = scores.with_weights(rho).mixture_entropy, rho @ scores.entropy
         assert total is not None
-        aleatoric = np.where(aleatoric < total * (1 - ROUNDING), aleatoric, total)
+        aleatoric = np.where(aleatoric < total * (1 - ROUNDING) - ROUNDING**2, aleatoric, total)
         return "entropy", aleatoric, total - aleatoric
     if scores.means is not None and scores.scales is not None:
         return "variance", rho @ scores.scales**2, rho @ (scores.means - rho @ scores.means) ** 2

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
 
 from pacdiag._errors import Unavailable, check_choice
 from pacdiag.measures import detection
@@ -28,14 +29,13 @@ def compare(table: Comparison, metric: str = "loss", *, ax: Axes | None = None) 
     check_choice("metric", metric, ("loss", "accuracy"))
     rows = [row for row in table.rows if row.name != table.baseline]
     values = _values(rows, f"{metric}_difference", f"difference in {metric}")
-    ax = style.axes(
-        ax, f"difference in {UNITS[table.loss] if metric == 'loss' else metric}", "ensemble"
-    )
+    unit = UNITS[table.loss] if metric == "loss" else "accuracy (percentage points)"
+    ax = style.axes(ax, f"difference in {unit}", "ensemble")
     line = ax.axvline(0, color=GREY, linewidth=1)
     intervals = [getattr(row, f"{metric}_difference_interval") for row in rows]
     style.dots(ax, [row.name for row in rows], values, intervals)
     if metric == "accuracy":
-        style.percent(ax.xaxis)
+        ax.xaxis.set_major_formatter(PercentFormatter(1, symbol=""))
     style.legend(ax, [(line, f"baseline: {style.plain(table.baseline)}")])
     return ax
 
@@ -73,7 +73,7 @@ def shift(table: Shift, metric: str = "accuracy", *, ax: Axes | None = None) -> 
         (line,) = ax.plot(*zip(*sorted(own.items()), strict=True), **look)
         entries = [(line, "each corruption")] if many else [*entries, (line, style.plain(name))]
     if many:
-        means = [np.mean([own[s] for own in lines.values() if s in own]) for s in levels]
+        means = [np.mean([own.get(s, np.nan) for own in lines.values()]) for s in levels]
         entries.append((ax.plot(levels, means, "o-", color=BLUE)[0], "their mean"))
     plain = [
         (row.name, v) for row, v in zip(table.rows, values, strict=True) if row.severity is None
@@ -81,6 +81,8 @@ def shift(table: Shift, metric: str = "accuracy", *, ax: Axes | None = None) -> 
     for index, (name, value) in enumerate(plain):
         level = ax.axhline(value, color=GREY, linestyle=("--", ":", "-.")[index % 3])
         entries.append((level, style.plain(name)))
+    if hidden := int((~np.isfinite(np.array(values, np.float64))).sum()):
+        entries.append((Line2D([], [], linestyle=""), f"{hidden} not finite, and not shown"))
     if len(levels) <= 12:
         ax.set_xticks(levels)
     style.percent(*[ax.yaxis] * (metric == "accuracy"))

@@ -42,7 +42,7 @@ def size_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     infinite = " (where finite)" * (not np.isfinite(result.highest).all())
-    style.legend(ax, [(line, f"mean over subsets{infinite}"), (band, "best to worst subset")])
+    style.legend(ax, [(line, f"mean over subsets{infinite}"), (band, "range over those tried")])
     return ax
 
 

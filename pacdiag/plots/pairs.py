@@ -56,11 +56,11 @@ def normalised_diversity(result: Any, *, ax: Axes | None = None) -> Axes:
     if len(others) <= len(COLOURS):
         for index, m in enumerate(others):
             (mark,) = ax.plot(*points[m], linestyle="", **style.look(index))
-            entries.append((mark, style.plain(result.names[m])))
+            entries.append((mark, style.plain(result.names[m], result.names)))
     else:
         entries.append((ax.plot(*points[others].T, "o", color=BLUE, markersize=3)[0], "members"))
     (star,) = ax.plot(result.accuracies[base], 0, "*", color="black", markersize=11)
-    entries.append((star, f"{style.plain(result.names[base])} (base)"))
+    entries.append((star, f"{style.plain(result.names[base], result.names)} (base)"))
     best = result.accuracies[base]
     if result.n_classes and 1 / result.n_classes < best < 1:
         low = max(result.accuracies.min() - 0.05, 1 / result.n_classes)

@@ -40,7 +40,10 @@ def ensemble_vs_best(ensembles: Any, *, ax: Axes | None = None) -> Axes:
 
     sides = "loses to its\nbest member", "beats its\nbest member"
     ax, loss = _plane(ax, ensembles, points, sides, from_zero=False)
-    ax.set(xlabel=f"best member's {UNITS[loss]}", ylabel=f"ensemble's {UNITS[loss]}")
+    ax.set(
+        xlabel=f"best member's {UNITS[loss].removesuffix(' of the vote')}",
+        ylabel=f"ensemble's {UNITS[loss]}",
+    )
     return ax
 
 
@@ -98,8 +101,8 @@ def _plane(
         colour, marker = COLOURS[index % len(COLOURS)], _VERDICTS[verdict]
         verdicts[verdict] = marker
         ax.plot(*path.T, color=colour, linewidth=0.8, linestyle=":")
-        ax.plot(*path[1:].T, marker, color=colour, markerfacecolor="white", markersize=9)
-        ax.plot(*path[:1].T, marker, color=colour, markersize=6)
+        ax.plot(*path[1:].T, marker, color=colour, markerfacecolor="none", markersize=10)
+        ax.plot(*path[:1].T, marker, color=colour, markersize=6, zorder=3)
     values = np.concatenate([path.ravel() for _, _, path in found])
     values = np.append(values[np.isfinite(values)], [0] * from_zero)
     room = 0.45 * np.ptp(values) or 0.1 * abs(values[0]) or 0.1
@@ -116,10 +119,13 @@ def _plane(
 
     ink = GREY if len(named) > 1 else BLUE
     entries = [
-        (Line2D([], [], linewidth=4, color=COLOURS[index % len(COLOURS)]), style.plain(name))
+        (Line2D([], [], linewidth=4, color=COLOURS[index]), style.plain(name, list(named)))
         for index, name in enumerate(named)
-        if name is not None
+        if name is not None and len(named) <= len(COLOURS)
     ]
+    if len(named) > len(COLOURS):  # the colours repeat
+        firsts = {index: path[0] for index, _, path in reversed(found)}
+        style.name_points(ax, list(named), np.array([firsts[i] for i in range(len(named))]))
     entries += [(key(marker, ink), verdict) for verdict, marker in verdicts.items()]
     if any(len(path) > 1 for _, _, path in found):
         hollow = key(next(iter(verdicts.values())), ink, markerfacecolor="white", markersize=9)
@@ -163,9 +169,11 @@ def chain(ensemble: Any, *, ax: Axes | None = None) -> Axes:
     entries = [(Line2D([], [], linestyle="", marker="o", color=BLUE), "on these examples")]
     if certificates:
         (mark,) = ax.plot(limits, range(4, len(names)), "s", color=RED, markersize=7)
-        entries.append((mark, f"on new data, at {confidence_words(certificates[0].delta)}"))
+        entries.append(
+            (mark, f"smoothed, on new data, each at {confidence_words(certificates[0].delta)}")
+        )
         ax.axhline(3.5, color=PALE, linewidth=0.8)
     low, high = ax.get_xlim()
     ax.set_xlim(low, high + 0.22 * (high - low))
-    style.legend(ax, entries)
+    style.legend(ax, entries, 1)
     return ax

@@ -9,7 +9,7 @@ from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import PercentFormatter, ScalarFormatter
 
 from pacdiag._errors import InputError, Unavailable
 from pacdiag._types import Floats
@@ -30,7 +30,7 @@ UNITS = {
     "zero_one": "error rate of the vote",
 }
 #: With more rows than this, only some are named.
-MOST_NAMED = 16
+MOST_NAMED = 20
 _LONGEST = 26
 _WIDE_FONTS = (
     "Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Hiragino Sans", "Microsoft YaHei",
@@ -54,11 +54,19 @@ def axes(ax: Axes | None, x: str = "", y: str = "") -> Axes:
     return ax
 
 
-def plain(name: object) -> str:
-    """Return a name that matplotlib shows as it is, shortened in the middle if it is long."""
+def plain(name: object, among: Sequence[object] = ()) -> str:
+    """Return a name that matplotlib shows as it is, shortened but distinct ``among`` others."""
+    texts = {printable(str(each)) for each in (name, *among)}
     text = printable(str(name))
     if len(text) > _LONGEST:
-        text = f"{text[: _LONGEST // 2]}…{text[1 - _LONGEST // 2 :]}"
+        shared = next(
+            (i for i, own in enumerate(zip(*texts, strict=False)) if len(set(own)) > 1), 0
+        )
+        ways = (
+            lambda t: f"{t[: _LONGEST // 2]}…{t[1 - _LONGEST // 2 :]}",
+            lambda t: "…" * (shared > 8) + t[max(shared - 8, 0) :][: _LONGEST - 2] + "…",
+        )
+        text = next((way(text) for way in ways if len(set(map(way, texts))) == len(texts)), text)
     return text.replace("$", r"\$")
 
 
@@ -72,13 +80,13 @@ def fonts(texts: Sequence[str]) -> list[str]:
 
 def name_ticks(axis: Axis, names: Sequence[object], most: int = MOST_NAMED, **text: Any) -> None:
     shown = range(0, len(names), -(-len(names) // most))
-    labels = [plain(names[i]) for i in shown]
+    labels = [plain(names[i], names) for i in shown]
     axis.set_ticks(list(shown), labels, fontsize="small", fontfamily=fonts(labels), **text)
 
 
 def name_points(ax: Axes, names: Sequence[object], points: Floats) -> None:
     """Name a few points, each on its side towards the middle, and apart from the others' names."""
-    if len(names) > 10:
+    if len(names) > 12:
         return
     ax.autoscale_view()
     taken: list[Floats] = []
@@ -93,7 +101,7 @@ def name_points(ax: Axes, names: Sequence[object], points: Floats) -> None:
             spot = spot + step
         taken.append(spot)
         ax.annotate(
-            text := plain(name),
+            text := plain(name, names),
             tuple(point),
             tuple(spot),
             textcoords="axes fraction",
@@ -110,8 +118,14 @@ def name_points(ax: Axes, names: Sequence[object], points: Floats) -> None:
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], columns: int = 3) -> None:
     """Put a legend above the axes, where it hides nothing. Labels may start with an underscore."""
     labels = [label for _, label in entries]
+    # A common factor such as 1e-6 would lie under the legend, so the ticks carry it themselves.
+    low, high = ax.get_ylim()
+    if type(ax.yaxis.get_major_formatter()) is ScalarFormatter:
+        ax.ticklabel_format(axis="y", useOffset=False)
+        if not 1e-4 < max(abs(low), abs(high)) < 1e6:
+            ax.yaxis.set_major_formatter("{x:.4g}")
     if sum(sorted(map(len, labels))[-columns:]) > 60:
-        columns = 2
+        columns = min(columns, 2)
     box = ax.legend(
         [handle for handle, _ in entries],
         ["x"] * len(entries),

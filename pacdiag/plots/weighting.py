@@ -61,7 +61,7 @@ def bayes_collapse(scores: Any, *, ax: Axes | None = None) -> Axes:
     for index, m in enumerate(named):
         dashes = ("-", "--", "-.")[index % 3]
         (line,) = ax.plot(sizes, paths[m], dashes, color=COLOURS[index], zorder=3)
-        entries.append((line, style.plain(scores.names[m])))
+        entries.append((line, style.plain(scores.names[m], scores.names)))
     if len(others):
         lines = ax.plot(sizes, paths[others[:200]].T, color=PALE, linewidth=0.6)
         entries.append((lines[0], "others"))

@@ -58,7 +58,7 @@ class Summary(Result):
         counts = Counter(self.verdicts).most_common()
         spread = "" if self.loss_sd is None else f" ± {number(self.loss_sd)}"
         return {
-            LOSSES[loss]: number(self.loss) + spread,
+            LOSSES[loss] + " of the vote" * (loss == "zero_one"): number(self.loss) + spread,
             "Jensen gap": "" if self.jensen_gap is None else number(self.jensen_gap),
             "accuracy": "" if self.accuracy is None else f"{self.accuracy:.2%}",
             "ECE": "" if self.ece is None else f"{self.ece:.4f}",
@@ -86,7 +86,7 @@ class Comparison(Table):
         One an ensemble, with ``name``, ``n_members``, ``repetitions``, ``loss``, ``loss_sd``,
         ``best_member_loss``, ``jensen_gap``, ``accuracy``, ``ece``, ``verdicts``, and
         ``loss_difference`` and ``accuracy_difference`` from the baseline, with their intervals.
-    loss, baseline, n_examples, confidence_level
+    loss, baseline, n_examples, alpha, tolerance
     """
 
     _what = "comparison"
@@ -94,7 +94,8 @@ class Comparison(Table):
     loss: str
     baseline: str
     n_examples: int
-    confidence_level: float
+    alpha: float
+    tolerance: float
 
     def _cells(self) -> list[list[str]]:
         records = []
@@ -116,8 +117,8 @@ class Comparison(Table):
     def _caption(self) -> str:
         caption = (
             f"The baseline is {self.baseline!r}. Brackets are approximate "
-            f"{100 * self.confidence_level:.10g}% intervals, paired over n = {self.n_examples:,}, "
-            "each on its own. Accuracy differs in percentage points."
+            f"{100 * (1 - self.alpha):.10g}% intervals, paired over n = {self.n_examples:,}, "
+            f"each on its own. Accuracy differs in percentage points. {_tested(self)}"
         )
         if any(row.repetitions > 1 for row in self.rows):
             return (
@@ -133,7 +134,8 @@ def compare(
     *,
     baseline: str | None = None,
     loss: str | None = None,
-    confidence_level: float = 0.95,
+    alpha: float = 0.05,
+    tolerance: float = 0.01,
 ) -> Comparison:
     """Tabulate ensembles on the same examples, with paired intervals on their differences.
 
@@ -151,7 +153,8 @@ def compare(
         The first, by default.
     loss : {"log", "zero_one", "squared"}, optional
         By default the first of these that all the ensembles have; the 0-1 loss is the vote's.
-    confidence_level : float
+    alpha, tolerance : float
+        Of the regime test, which is run afresh. Intervals have level ``1 - alpha``.
 
     Examples
     --------
@@ -161,7 +164,7 @@ def compare(
     >>> round(table.rows[1].loss_difference, 4)
     0.0637
     """
-    tail = (1 - check_fraction("confidence_level", confidence_level)) / 2
+    tail = check_fraction("alpha", alpha) / 2
     runs = {str(name): own for name, own in _scored(ensembles, labels).items()}
     check_choice("baseline", baseline := next(iter(runs)) if baseline is None else baseline, runs)
     first = runs[baseline][0]
@@ -179,13 +182,14 @@ def compare(
             base = None if name == baseline else terms[baseline][key]
             paired = (None, None) if values is None or base is None else _paired(values, base, tail)
             fields[f"{key}_difference"], fields[f"{key}_difference_interval"] = paired
-        rows.append(Compared(name=name, **_summary(own, loss), **fields))
+        rows.append(Compared(name=name, **_summary(own, loss, alpha, tolerance), **fields))
     return Comparison(
         rows=tuple(rows),
         loss=loss,
         baseline=baseline,
         n_examples=units_of(first).count,
-        confidence_level=confidence_level,
+        alpha=alpha,
+        tolerance=tolerance,
     )
 
 
@@ -200,6 +204,8 @@ def _scored(given: Mapping[Any, Any], labels: Any) -> dict[Any, list[Scores]]:
             runs[name] = [_as_scores(each, labels) for each in (value if repeated else [value])]
         except InputError as error:
             raise InputError(f"{name!r}: {error}") from None
+        if len({each.n_members for each in runs[name]}) > 1:
+            raise InputError(f"The repetitions of {name!r} differ in their numbers of members.")
     return runs
 
 
@@ -212,7 +218,7 @@ def _as_scores(value: Any, labels: Any) -> Scores:
         labelled = isinstance(value, Predictions) and value.labels is not None
         value = score(value, None if labelled else labels)
     if value.labels is None and value.log_likelihoods is None:
-        raise InputError("There are no labels: pass labels= (--labels).")
+        raise InputError("There are no labels: pass labels= (--labels), to score if you use it.")
     return require_scores(value)
 
 
@@ -228,7 +234,7 @@ def _terms(runs: Sequence[Scores], loss: str) -> dict[str, Floats | None]:
     units = units_of(runs[0])
     losses = [Mixer(s, loss, "Comparing").losses(range(s.n_members), s.weights) for s in runs]
     right = None
-    if all(each.predicted is not None for each in runs):
+    if loss == "log" and all(each.predicted is not None for each in runs):
         right = units.means(
             np.array([predicted_classes(s, "Accuracy") == s.labels for s in runs], float)
         )
@@ -249,14 +255,15 @@ def _paired(own: Floats, base: Floats, tail: float) -> tuple[float | None, Inter
     return value, Interval(value - total, value + total)
 
 
-def _summary(runs: Sequence[Scores], loss: str) -> dict[str, Any]:
+def _summary(runs: Sequence[Scores], loss: str, alpha: float, tolerance: float) -> dict[str, Any]:
     def average(values: Sequence[float | None]) -> float | None:
         return None if None in values else mean(np.array(values))
 
     parts, verdicts = [decompose(each, loss) for each in runs], []
     with suppress(Unavailable):
-        tested = loss if loss != "zero_one" else None
-        verdicts = [regime_test(each, loss=tested).verdict for each in runs]
+        if loss != "zero_one":
+            tests = (regime_test(s, alpha=alpha, tolerance=tolerance, loss=loss) for s in runs)
+            verdicts = [test.verdict for test in tests]
     losses, right = np.array([part.ensemble_loss for part in parts]), _terms(runs, loss)["accuracy"]
     error = standard_error(losses)
     return {
@@ -267,7 +274,12 @@ def _summary(runs: Sequence[Scores], loss: str) -> dict[str, Any]:
         "best_member_loss": average([part.member_losses.min() for part in parts]),
         "jensen_gap": average([part.jensen_gap for part in parts]),
         "accuracy": None if right is None else mean(right),
-        "ece": average([calibration(s).ece if s.kind == "class_scores" else None for s in runs]),
+        "ece": average(
+            [
+                calibration(s).ece if s.kind == "class_scores" and loss == "log" else None
+                for s in runs
+            ]
+        ),
         "verdicts": tuple(verdicts),
     }
 
@@ -286,6 +298,8 @@ class Shift(Table):
     _what = "shift"
     rows: tuple[Condition, ...]
     loss: str
+    alpha: float
+    tolerance: float
 
     def _cells(self) -> list[list[str]]:
         body = [
@@ -299,14 +313,28 @@ class Shift(Table):
         return [["condition", "severity", *self.rows[0]._cells(self.loss)], *body]
 
     def _caption(self) -> str:
-        return "Each regime is tested on its own, at the level 0.05."
+        return _tested(self)
 
 
-def shift(conditions: Mapping[Any, Any], labels: Any = None, *, loss: str | None = None) -> Shift:
+def _tested(table: Comparison | Shift) -> str:
+    if not any(row.verdicts for row in table.rows):
+        return ""
+    settings = f"alpha {table.alpha:g} and tolerance {table.tolerance:g}"
+    return f"Each regime is tested on its own, at {settings}."
+
+
+def shift(
+    conditions: Mapping[Any, Any],
+    labels: Any = None,
+    *,
+    loss: str | None = None,
+    alpha: float = 0.05,
+    tolerance: float = 0.01,
+) -> Shift:
     """Tabulate one ensemble under several conditions, whose examples may differ.
 
     The keys are names, or pairs such as ``("blur", 3)`` of a corruption and its severity. The
-    values, ``labels`` and ``loss`` are as in `compare`.
+    values and the options are as in `compare`.
     """
     runs, rows = _scored(conditions, labels), []
     loss = loss or _common_loss(runs)
@@ -315,7 +343,9 @@ def shift(conditions: Mapping[Any, Any], labels: Any = None, *, loss: str | None
         if len(severity) > 1 or not all(isinstance(s, int | float | np.number) for s in severity):
             raise InputError(f"A condition is a name, or a name and a number; got {key!r}.")
         level = float(severity[0]) if severity else None
-        rows.append(Condition(name=str(name), severity=level, **_summary(own, loss)))
+        rows.append(
+            Condition(name=str(name), severity=level, **_summary(own, loss, alpha, tolerance))
+        )
     if len({row.n_members for row in rows}) > 1:
         raise InputError("The conditions have different members. For ensembles, use compare.")
-    return Shift(rows=tuple(rows), loss=loss)
+    return Shift(rows=tuple(rows), loss=loss, alpha=alpha, tolerance=tolerance)

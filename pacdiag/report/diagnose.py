@@ -11,6 +11,7 @@ from pacdiag.inputs.predictions import Predictions, from_arguments
 from pacdiag.report.measuring import measured
 from pacdiag.report.multilabel import by_label
 from pacdiag.report.report import Report
+from pacdiag.scoring.lazy import arrays_in
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores
 
@@ -142,6 +143,7 @@ def _may_be_multi_label(given: Mapping[Kind, Any], labels: Any) -> bool:
         return True
     if labels is None or isinstance(first, Scores) or getattr(labels, "ndim", 2) != 2:
         return False
-    if any(getattr(value, "ndim", 0) > 3 for value in given.values()):  # tokens
+    arrays = ((array, array is value) for value in given.values() for array in arrays_in(value))
+    if any(getattr(array, "ndim", 0) > 2 + stacked for array, stacked in arrays):  # tokens
         return False
     return simplest_labels(as_array(labels, "labels")).ndim == 2

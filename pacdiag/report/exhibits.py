@@ -39,20 +39,24 @@ def _against_best(report: Report) -> Exhibit:
 
 
 def _corollary(report: Report) -> Exhibit:
+    if len(report.names) < 2:
+        _several(report)
     ax, main = plots.corollary_5(report), main_decomposition(report)
     assert main is not None
     if main.corollary_5:
         return ax, "Yes: on these examples, diversity alone is enough to beat the best member."
     return ax, (
-        "No: as weighted, diversity does not make up for how far the average member is behind. "
-        "That alone shows neither a win nor a loss."
+        "No: as weighted, the diversity does not exceed the average member's distance from the "
+        "best. That alone shows neither a win nor a loss."
     )
 
 
 def _chain(report: Report) -> Exhibit:
     ax, parts = plots.chain(report), report.decomposition.log_loss
     assert parts is not None
-    sentence = f"Mixing saves {number(parts.jensen_gap)} nats on the average member's loss."
+    sentence = "The average member's loss is infinite."
+    if math.isfinite(parts.gibbs_loss):
+        sentence = f"Mixing saves {number(parts.jensen_gap)} nats on the average member's loss."
     for first in [c for c in report.certificates if c.loss == "log"][:1]:
         sentence += f" With probability at least {confidence_words(first.delta)}, {claim(first)}."
     return ax, sentence
@@ -80,8 +84,10 @@ def _collapse(report: Report) -> Exhibit:
 
 def _leave_one_out(report: Report) -> Exhibit:
     result = members.leave_one_out(_several(report))
+    if np.isnan(result.costs).any():
+        raise Unavailable("Leaving members out needs a finite loss, and weight on two of them.")
     top, harmful = (
-        int(np.nanargmax(result.costs)),
+        int(result.costs.argmax()),
         np.flatnonzero(result.intervals[:, 1] < 0).tolist(),
     )
     sentence = "No one member is missed."
@@ -99,7 +105,7 @@ def _size(report: Report) -> Exhibit:
     curve = members.size_curve(scores)
     ax = plots.size_curve(curve)
     one, everyone = number(curve.mean[0]), number(curve.mean[-1])
-    sentence = f"The loss goes from {one} for an average member to {everyone} for all."
+    sentence = f"At equal weights, the loss is {one} for an average member and {everyone} for all."
     with suppress(Unavailable):
         kept = members.prune(scores)
         if len(kept.members) < len(report.names):
@@ -107,7 +113,8 @@ def _size(report: Report) -> Exhibit:
             which = names if len(kept.members) < 4 else count(len(kept.members), "member")
             sentence += (
                 f" A subset chosen on half the examples ({which}) has {number(kept.subset_loss)} "
-                f"on the other half, where the whole has {number(kept.ensemble_loss)}."
+                f"on the other half, where the ensemble as weighted has "
+                f"{number(kept.ensemble_loss)}."
             )
     return ax, sentence
 
@@ -117,6 +124,8 @@ def _pairs(report: Report) -> Exhibit:
     result = diversity.diversity(
         scores, "error_correlation" if scores.kind == "means" else "disagreement"
     )
+    if result.mean is None:
+        raise Unavailable("Residuals that do not vary have no correlation.")
     if scores.kind == "means":
         sentence = (
             f"Two members' residuals have a correlation of {number(result.mean)}, on average."
@@ -153,6 +162,8 @@ def _embedding(report: Report) -> Exhibit:
 
 def _gap(report: Report) -> Exhibit:
     result = gap.gap_sources(_several(report))
+    if not result.example_gaps[0] > 1e-12:
+        raise Unavailable("There is no Jensen gap to break down.")
     rows = ", ".join(map(str, result.examples[:3]))
     sentence = f"The largest gaps are in rows {rows}, counting from 0"
     if result.largest_share is not None:

@@ -2,7 +2,7 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pacdiag._words import printable
 
@@ -42,3 +42,10 @@ def _width(text: str) -> int:
         0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
         for c in text
     )
+
+
+def bullets(title: str, items: Sequence[str]) -> Iterator[str]:
+    if items:
+        yield title
+    for item in items:
+        yield from paragraph(item, bullet="- ")

@@ -107,7 +107,8 @@ def _input_warnings(scores: Scores) -> Iterator[str]:
             "order than the labels."
         )
     size, n = scores.n_members, scores.n_examples
-    if size > 1 and (size == n or (size > n and scores.labels is None)):
+    from_arviz = any("ArviZ" in warning for warning in scores.warnings)  # whose axes have names
+    if size > 1 and not from_arviz and (size == n or (size > n and scores.labels is None)):
         yield (
             f"With {count(size, 'member')} and {count(n, 'example')}, swapped axes cannot be "
             "detected. If the examples come first, pass member_axis=1 (--member-axis 1)."

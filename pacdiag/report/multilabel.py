@@ -1,17 +1,18 @@
 """``MultiLabelReport``: a binary report for each label, and their summary."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pacdiag._errors import InputError, check_version
-from pacdiag._results import Result, from_plain
+from pacdiag._results import Result, from_plain, parsed
 from pacdiag._words import count, number, some
 from pacdiag.inputs.multilabel import binary_tasks
 from pacdiag.inputs.predictions import Predictions
-from pacdiag.report.layout import paragraph, table
+from pacdiag.report.layout import bullets, paragraph, table
 from pacdiag.report.report import Report
 
 FORMAT_VERSION = 1
@@ -58,8 +59,8 @@ class MultiLabelReport(Result):
         sections = (
             _summary(self),
             _labels(self),
-            _bullets("Notes", self.notes),
-            _bullets("Warnings", (*self.warnings, *_label_warnings(self))),
+            bullets("Notes", self.notes),
+            bullets("Warnings", (*self.warnings, *_label_warnings(self))),
         )
         return "\n\n".join(text for section in sections if (text := "\n".join(section)))
 
@@ -70,6 +71,12 @@ class MultiLabelReport(Result):
     def to_json(self) -> str:
         """Return `to_dict` as JSON text, which is what ``pacdiag diagnose --json`` prints."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Return a page with the summary and each label's text. Figures are on a label's own."""
+        from pacdiag.report.page import saved, text_page
+
+        return saved(text_page(str(self), {k: str(v) for k, v in self.reports.items()}), path)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "MultiLabelReport":
@@ -85,11 +92,7 @@ class MultiLabelReport(Result):
     @classmethod
     def from_json(cls, text: str | bytes) -> "MultiLabelReport":
         """Rebuild a report from JSON text."""
-        try:
-            data = json.loads(text)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(f"The report is not JSON text, or is cut off: {error}.") from None
-        return cls.from_dict(data)
+        return cls.from_dict(parsed(text))
 
 
 def by_label(
@@ -161,10 +164,3 @@ def _label_warnings(report: MultiLabelReport) -> Iterator[str]:
             labels.setdefault(warning, []).append(name)
     for warning, names in labels.items():
         yield f"{'Every label' if len(names) == len(report.reports) else some(names)}: {warning}"
-
-
-def _bullets(title: str, items: tuple[str, ...]) -> Iterator[str]:
-    if items:
-        yield title
-        for item in items:
-            yield from paragraph(item, bullet="- ")

@@ -3,11 +3,14 @@
 import base64
 import html
 import io
+import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from pacdiag._errors import InputError
+from pacdiag._storage import written_atomically
 from pacdiag._words import printable
 from pacdiag.bounds.certificate import confidence_words
 from pacdiag.report import guarantee_text, text, verdict
@@ -40,8 +43,11 @@ small, footer { color: #555; }
 
 
 def _tag(name: str, *sentences: str) -> str:
-    """Every piece of text goes through here."""
     return f"<{name}>{html.escape(printable(' '.join(sentences)))}</{name}>"
+
+
+def _pre(lines: str) -> str:
+    return f'<pre tabindex="0">{html.escape(lines)}</pre>'
 
 
 def _list(items: Iterable[str]) -> str:
@@ -50,7 +56,7 @@ def _list(items: Iterable[str]) -> str:
 
 def fragment(report: Report) -> str:
     """Return what a notebook shows: the text report, which needs no figure drawn."""
-    return f"{_tag('h3', verdict.title(report.regime))}<pre>{html.escape(str(report))}</pre>"
+    return f"{_tag('h3', verdict.title(report.regime))}{_pre(str(report))}"
 
 
 def page(report: Report) -> str:
@@ -78,10 +84,23 @@ def page(report: Report) -> str:
     parts += ["<main>", *_figures(report, missing), "</main>"]
     if missing:
         parts += [_tag("h2", "Figures left out"), _list(missing)]
-    parts += [_tag("h2", "The full report"), f'<pre tabindex="0">{html.escape(str(report))}</pre>']
+    parts += [_tag("h2", "The full report"), _pre(str(report))]
     return "\n".join(
         [*parts, _tag("footer", f"pacdiag {report.pacdiag_version}"), "</body></html>\n"]
     )
+
+
+def text_page(summary: str, labels: Mapping[str, str]) -> str:
+    parts = [_HEAD, _tag("title", "pacdiag"), "</head><body>", _pre(summary)]
+    parts += [_tag("h2", f"Label {name}") + _pre(report) for name, report in labels.items()]
+    return "\n".join([*parts, "</body></html>\n"])
+
+
+def saved(page: str, path: str | os.PathLike[str] | None) -> str:
+    if path is not None:
+        with written_atomically(Path(path)) as stream:
+            stream.write(page.encode())
+    return page
 
 
 def _figures(report: Report, missing: dict[str, None]) -> Iterator[str]:

@@ -4,12 +4,10 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar
 
-from pacdiag._errors import InputError, check_version
-from pacdiag._results import Result, from_plain
-from pacdiag._storage import written_atomically
+from pacdiag._errors import check_version
+from pacdiag._results import Result, from_plain, parsed
 from pacdiag._types import Floats
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.measures.calibration import Calibration
@@ -120,13 +118,9 @@ class Report(Result):
 
         A report that was loaded or unpickled lacks the figures that need the examples.
         """
-        from pacdiag.report.page import page
+        from pacdiag.report.page import page, saved
 
-        text = page(self)
-        if path is not None:
-            with written_atomically(Path(path)) as stream:
-                stream.write(text.encode())
-        return text
+        return saved(page(self), path)
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON: infinity is ``"inf"`` and undefined is None."""
@@ -147,8 +141,4 @@ class Report(Result):
     @classmethod
     def from_json(cls, text: str | bytes) -> "Report":
         """Rebuild a report from JSON text, such as ``Path("report.json").read_bytes()``."""
-        try:
-            data = json.loads(text)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(f"The report is not JSON text, or is cut off: {error}.") from None
-        return cls.from_dict(data)
+        return cls.from_dict(parsed(text))

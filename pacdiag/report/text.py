@@ -12,7 +12,7 @@ from pacdiag._results import Interval
 from pacdiag._words import count, number
 from pacdiag.measures.decomposition import Decomposition
 from pacdiag.report import guarantee_text, verdict
-from pacdiag.report.layout import paragraph, table
+from pacdiag.report.layout import bullets, paragraph, table
 from pacdiag.scoring.mixing import SMOOTHING
 
 if TYPE_CHECKING:
@@ -37,11 +37,11 @@ def render(report: Report) -> str:
             guarantee_text.section(report),
             _members(report, main),
             _calibration(report),
-            _bullets("Notes", (*report.notes, *_omissions(report))),
+            bullets("Notes", (*report.notes, *_omissions(report))),
         ]
     else:
-        sections = [*_out_of_bag(report), _bullets("Notes", report.notes)]
-    sections.append(_bullets("Warnings", report.warnings))
+        sections = [*_out_of_bag(report), bullets("Notes", report.notes)]
+    sections.append(bullets("Warnings", report.warnings))
     return "\n\n".join(text for section in sections if (text := "\n".join(section)))
 
 
@@ -299,10 +299,3 @@ def _omissions(report: Report) -> list[str]:
     if report.decomposition.zero_one_loss:
         paths.append("disagreement")
     return [report.unavailable[path] for path in paths if path in report.unavailable]
-
-
-def _bullets(title: str, items: tuple[str, ...]) -> Iterator[str]:
-    if items:
-        yield title
-    for item in items:
-        yield from paragraph(item, bullet="- ")
