@@ -223,3 +223,19 @@ def test_unused_arrays_are_named_and_do_no_harm():
     predictions = pacdiag.load("all.npz")
     assert predictions.names == ("0", "1", "2")
     assert "Did not use the arrays 'variances', 'model_names'." in predictions.notes
+
+
+def test_a_folder_gives_its_model_once_and_no_by_products():
+    for m, logits in enumerate(LOGITS):
+        os.makedirs(f"runs/{m}")
+        saved = {"logits": logits, "probs": PROBS[m], "preds": logits.argmax(1), "labels": LABELS}
+        for name, array in {**saved, "embeddings": logits**2}.items():
+            np.save(f"runs/{m}/{name}.npy", array)
+    assert_loaded(pacdiag.load("runs"))
+
+
+def test_classes_under_the_name_that_scikit_learn_gives_them():
+    for m, probs in enumerate(PROBS):
+        order = np.roll(np.arange(probs.shape[1]), m)
+        np.savez(f"m{m}.npz", probs=probs[:, order], classes_=order, labels=LABELS)
+    assert_loaded(pacdiag.load("m*.npz"))

@@ -294,3 +294,75 @@ def test_too_many_columns():
     Path("a.csv").write_text(("1," * 100_001 + "\n") * 2)
     with refused("the limit is 100,000"):
         pacdiag.load("a.csv")
+
+
+def assert_binary(predictions):
+    expected = pacdiag.score(probs=BINARY[:2], labels=FLAGS).log_likelihoods
+    assert_allclose(pacdiag.score(predictions).log_likelihoods, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"), [("image", IDS), ("text", IDS), ("SK_ID_CURR", np.arange(60) + 7)]
+)
+def test_ids_of_any_name_join_the_rows(name, ids):
+    write("m0.csv", {name: ids, **scored(0)})
+    write("m1.csv", {name: ids, **scored(1)}, SHUFFLE)
+    write("labels.csv", {name: ids, "label": CLASSES[LABELS]}, SHUFFLE[::-1])
+    assert_read(pacdiag.load("m?.csv"), slice(2))
+
+
+def test_an_index_or_another_name_joins_with_an_id_column():
+    write("m0.csv", {"": IDS, **scored(0)})
+    write("m1.csv", {"image": IDS, **scored(1)}, SHUFFLE)
+    write("labels.csv", {"id": IDS, "label": CLASSES[LABELS]}, SHUFFLE[::-1])
+    assert_read(pacdiag.load("m?.csv"), slice(2))
+
+
+def test_submissions_name_their_predictions_as_the_labels():
+    for m in range(2):
+        write(f"m{m}.csv", {"id": IDS, "target": BINARY[m]})
+    with pytest.raises(pacdiag.InputError, match="--labels"):
+        pacdiag.load("m?.csv")
+    write("solution.csv", {"id": IDS, "Sold": FLAGS, "Usage": ["Public"] * 60}, SHUFFLE)
+    assert_binary(pacdiag.load("m?.csv", labels="solution.csv"))
+
+
+@pytest.mark.parametrize("labels", [FLAGS, FLAGS > 0, 2 * FLAGS - 1])
+@pytest.mark.parametrize("names", [("yes", "no"), ("prob_negative",), ("p_neg", "p_pos")])
+def test_the_positive_class_is_label_one_in_any_column(names, labels):
+    for m in range(2):
+        own = {name: BINARY[m] if name.endswith("s") else 1 - BINARY[m] for name in names}
+        write(f"m{m}.csv", {"label": labels, **own})
+    assert_binary(pacdiag.load("m?.csv"))
+
+
+def test_labels_may_spell_the_whole_column_name():
+    names = np.array(["Class_1", "Class_2", "Class_3"])
+    for m in range(2):
+        write(f"m{m}.csv", {"target": names[LABELS], **scored(m, "{}", names)})
+    assert_read(pacdiag.load("m?.csv"), slice(2))
+
+
+def test_lists_in_the_cells_of_a_csv():
+    for m in range(2):
+        write(f"m{m}.csv", {"obs": LABELS, "probs": list(map(str, PROBS[m].tolist()))})
+    assert_read(pacdiag.load("m?.csv"), slice(2))
+
+
+def test_scores_of_the_predicted_classes_are_refused():
+    top = {"prediction_label": BINARY[0] > 0.5, "prediction_score": abs(BINARY[0] - 0.5) + 0.5}
+    with pytest.raises(pacdiag.InputError, match="confidence"):
+        pacdiag.load(write("top.csv", {"target": FLAGS, **top}))
+    ranked = {
+        **scored(0, "labels_{}", range(3), CLASSES[np.argsort(-PROBS)]),
+        **scored(0, "scores_{}", range(3), -np.sort(-PROBS)),
+    }
+    with pytest.raises(pacdiag.InputError, match="highest down"):
+        pacdiag.load(write("ranked.csv", {"label": LABELS, **ranked}))
+
+
+def test_an_index_that_moves_comes_before_other_text():
+    for m in range(2):
+        write(f"m{m}.csv", {"": np.arange(60), "text": IDS, **scored(m)})
+    write("labels.csv", {"": np.arange(60), "label": CLASSES[LABELS]}, SHUFFLE)
+    assert_read(pacdiag.load("m?.csv"), slice(2))

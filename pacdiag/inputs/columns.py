@@ -30,6 +30,7 @@ _LABELS = r"labels?|targets?|true|truth|actual"
 SCALES = r"scales?|stddev|stds?|sd|sigma"
 #: What `pred_label`, `pred_std` and their like hold: no member of the family `pred_`.
 _BESIDE = ("votes", *keys.SCALES, "var", "variance", "lower", "upper")
+_POLES = {"no": 0, "neg": 0, "negative": 0, "yes": 1, "pos": 1, "positive": 1}
 _CHOOSE = "Choose the columns with key= (--key), once for each or as a pattern such as 'prob_*'."
 
 
@@ -60,6 +61,18 @@ def family(columns: Sequence[str], word: str) -> dict[str, str]:
     return {}
 
 
+def submitted(table: Table) -> str | None:
+    """Return the column of a submission, ``id,target``, which names predictions as the labels."""
+    rest = [k for k in table if k not in table.read and not (keys.is_id(k) or keys.is_index(k))]
+    usual = (*keys.LABELS, "x")  # as R calls any lone vector
+    return rest[0] if len(rest) == 1 and keys.plain(rest[0]) in usual else None
+
+
+def polarity(name: object) -> int | None:
+    """Return the label that a class such as ``yes`` or ``negative`` has among 0 and 1."""
+    return _POLES.get(folded(name))
+
+
 def label_columns(table: Table, wanted: Sequence[str], only_labels: bool) -> dict[str, str]:
     """Return the column of the labels, or those of one-hot or multi-label rows, with names.
 
@@ -75,7 +88,9 @@ def label_columns(table: Table, wanted: Sequence[str], only_labels: bool) -> dic
         found = [key for key in free if keys.plain(key) in keys.LABELS]
         if "false" in map(folded, free):  # then "True" is a class
             found = [key for key in found if folded(key) != "true"]
-        rest = [key for key in free if not keys.is_bookkeeping(key)]
+        # Kaggle marks each row as public or private, and R calls a lone vector `x`.
+        rest = [key for key in free if not keys.is_bookkeeping(key) and folded(key) != "usage"]
+        rest = rest or [key for key in free if key == "x"]
         marked = family([key for key in free if keys.plain(key) != "votes"], _LABELS)
         if len(found) > 1:
             raise InputError(f"{table}: the labels could be any of {some(found)}. {option}")
@@ -123,10 +138,15 @@ def prediction_columns(table: Table, wanted: Wanted) -> dict[str, str]:
     """Return the columns of the predictions, with the class or member that each names."""
     free = [key for key in table if key not in table.read]
     chosen = require(table, wanted.keys) if wanted.keys else _choose(table, free, wanted)
+    are_text = wanted.seen is not None and wanted.seen.dtype.kind == "U"
+    if are_text and set(spelled(wanted.seen)) <= set(spelled(chosen)):  # such as Class_1
+        return {key: key for key in chosen}
     return _names(chosen, [word for _, word in _FAMILIES])
 
 
 def _choose(table: Table, free: Sequence[str], wanted: Wanted) -> list[str]:
+    if only := submitted(table):
+        return [only]
     numeric = [key for key in free if table.holds_numbers(key)]
     if wanted.classes.values and isinstance(wanted.classes.values[0], str):
         listed = set(spelled(wanted.classes.values))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pacdiag._errors import InputError
-from pacdiag._types import Array
+from pacdiag._types import Array, Kind
 from pacdiag._words import some
 from pacdiag.inputs import keys
 from pacdiag.inputs.formats import entries, reading
@@ -16,6 +16,11 @@ from pacdiag.inputs.formats import entries, reading
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx")
 #: A folder's members are of the first of these that it has: logs and checkpoints lie beside them.
 _TIERS = ((".npy", ".npz"), _TABLES, (".h5", ".hdf5", ".nc"), (".pt", ".pth", ".safetensors"))
+_RICHEST_FIRST: tuple[Kind | None, ...] = ("logits", "probs", None)
+_BY_PRODUCTS = (
+    "history", "metrics", "log", "logs", "loss", "losses", "confusion_matrix", "embeddings",
+    "features", "model", "best_model", "checkpoint", "optimizer", "scheduler", "state_dict",
+)  # fmt: skip
 SUFFIXES = tuple(suffix for tier in _TIERS for suffix in tier)
 
 
@@ -71,6 +76,9 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
     known = [path for path in inside if format_of(path) in SUFFIXES and path.is_file()]
     labels = [path for path in known if keys.names_labels(stem_of(path))]
     rest = [path for path in known if path not in labels]
+    if extras := _by_products(rest):
+        notes.append(f"Did not read {some([p.name for p in extras])}, beside the predictions.")
+        rest = [path for path in rest if path not in extras]
     for tier in _TIERS:
         if found := [path for path in rest if format_of(path) in tier]:
             if others := [path.name for path in rest if format_of(path) not in tier]:
@@ -78,6 +86,21 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
             return found + labels
     below = [path for path in inside if path.is_dir() and not path.is_symlink()]
     return labels + [path for subfolder in below for path in _in_folder(subfolder, notes)]
+
+
+def _by_products(paths: Sequence[Path]) -> list[Path]:
+    """Return the logs and checkpoints beside named predictions, and a model's second copies."""
+    ranks = {}
+    for path in paths:
+        model, _, word = keys.plain(stem_of(path)).rpartition("_")
+        for rank, kind in enumerate(_RICHEST_FIRST):
+            if word in keys.PREDICTIONS[kind]:
+                ranks[path] = (model, keys.split_of(stem_of(path)), format_of(path)), rank
+    best: dict[object, int] = {}
+    for whose, rank in ranks.values():
+        best[whose] = min(rank, best.get(whose, rank))
+    copies = {path for path, (whose, rank) in ranks.items() if rank > best[whose]}
+    return [p for p in paths if p in copies or (ranks and keys.plain(stem_of(p)) in _BY_PRODUCTS)]
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:

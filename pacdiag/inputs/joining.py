@@ -1,6 +1,8 @@
 """Making sure that every file speaks of the same examples and classes, in one order."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from pacdiag.inputs.columns import spelled
 from pacdiag.inputs.files import ArrayFile
 from pacdiag.inputs.limits import check_limit
 from pacdiag.inputs.rows import GROUPS_ADVICE
-from pacdiag.inputs.tables import Table, require
+from pacdiag.inputs.tables import Table, folded, require
 from pacdiag.inputs.values import are_whole
 
 _ID_OPTION = "If another column identifies the examples, name it with id_key= (--id-key)."
@@ -92,6 +94,52 @@ def _row_ids(files: Sequence[ArrayFile], id_key: str | None) -> tuple[dict[int, 
     return ids, some([first[name] for name in shared or first])
 
 
+def _unnamed_ids(files: Sequence[ArrayFile]) -> tuple[dict[int, Array], str]:
+    """Find ids under any name, such as ``image``: a column that lists the same rows everywhere."""
+    tables = {i: file for i, file in enumerate(files) if isinstance(file, Table)}
+    for key in next(iter(tables.values()), ()):
+        found = {
+            i: own
+            for i, table in tables.items()
+            for own in table
+            if folded(own) == folded(key) and _may_name_rows(own, table.columns[own])
+        }
+        ids = {i: _joined([tables[i].columns[own]]) for i, own in found.items()}
+        if len(ids) > 1:
+            first, *others = (set(own.tolist()) for own in ids.values())
+            if all(2 * len(first & own) > len(first) for own in others):
+                for i, own in found.items():
+                    tables[i].read.add(own)
+                return ids, repr(key)
+    return {}, ""
+
+
+def _may_name_rows(key: str, column: Array) -> bool:
+    # Whole numbers need a name that says so: ranks, too, are the same numbers in another order.
+    name = keys.plain(key)
+    is_named = re.fullmatch(r"(.+_)?id_.+|row|key|sample|example|image|img", name) is not None
+    is_text = column.dtype.kind == "U" and not keys.is_usual(key) and len(column) >= 10
+    if not (is_text or (is_named and _may_identify(column))):
+        return False
+    return len(np.unique(column)) > 0.9 * len(column)
+
+
+def _ids_elsewhere(files: Sequence[ArrayFile], ids: dict[int, Array]) -> dict[int, Array]:
+    """Find the same ids in the other tables' indexes, or in columns of another name."""
+    known, found = np.sort(next(iter(ids.values()))), {}
+    for i, file in enumerate(files):
+        if i in ids or not isinstance(file, Table):
+            continue
+        for key, column in file.columns.items():
+            if keys.is_index(key) or _may_name_rows(key, column):
+                own, rows = _joined([column]), np.arange(len(column))
+                counts = any(np.array_equal(column, rows + base) for base in (0, 1))
+                if not counts and np.array_equal(np.sort(own), known):
+                    found[i] = own
+                    file.read.add(key)
+    return found
+
+
 def _index_ids(files: Sequence[ArrayFile]) -> dict[int, Array]:
     """Return the indexes that pandas saved, if they number the same rows and so can be ids."""
     ids = {}
@@ -114,6 +162,12 @@ def join(
     ids, column = _row_ids(files, id_key)
     if not ids:
         ids, column = _index_ids(files), "the index"
+        # Equal indexes prove nothing: sorting and then resetting them gives the same.
+        if all(np.array_equal(a, b) for a, b in pairwise(ids.values())):
+            unnamed = _unnamed_ids(files)
+            ids, column = unnamed if unnamed[0] else (ids, column)
+    if ids:
+        ids |= _ids_elsewhere(files, ids)
     if not any(i < n_members for i in ids):
         return list(files), set()
     lead = min(ids, key=lambda i: (i >= n_members, isinstance(files[i], Table)))

@@ -26,7 +26,7 @@ PREDICTIONS: dict[Kind | None, tuple[str, ...]] = {
 LABELS = (
     "labels", "label", "label_ids", "label_id", "y", "true", "targets", "target", "ground_truth",
     "gt", "truth", "actual", "observed", "gold", "gold_label", "gold_standard", "class",
-    "actual_label", "actual_class", "ytrue",
+    "actual_label", "actual_class", "ytrue", "obs",
 )  # fmt: skip
 SCALES = ("scales", "scale", "std", "stds", "stddev", "sd", "sigma", "sigmas")
 OUT_OF_BAG = ("out_of_bag", "oob", "oob_mask")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pacdiag.inputs.columns import (
     class_values,
     family,
     kind_of,
+    polarity,
     prediction_columns,
     spelled,
 )
@@ -47,8 +49,11 @@ def read_block(table: Table, wanted: Wanted) -> Block:
         _check_not_confidence(table, chosen[0], free, kind, wanted)
         note = f"Took the predictions from the column {chosen[0]!r}."
         scales = [table.numbers(k) for k in free if keys.plain(k) in keys.SCALES]
-        positive = None if names == chosen else _binary_classes(names[0], values[0], kind, wanted)
+        is_bare = names == chosen and (wanted.seen is None or wanted.seen.dtype.kind != "U")
+        positive = None if is_bare else _binary_classes(names[0], values[0], kind, wanted)
         return Block(values, kind, note, class_names=positive, scales=scales[: len(scales) == 1])
+    if not is_text:
+        _check_not_ranked(table, chosen, values, free)
     if not is_text and (block := _members_by_classes(names, values, kind, wanted)):
         return block
     if is_text or not _are_classes(table, names, values, kind, wanted):
@@ -70,13 +75,26 @@ def _check_not_confidence(
     if not (0.5 if len(seen) <= 2 else 0) <= values.min() <= values.max() <= 1:
         return
     for other in others:
-        is_vote = keys.plain(other) in ("votes", "predicted", *keys.PREDICTIONS[None], "prediction")
+        name = re.sub(r"^prediction(_label|_class)?$", "votes", keys.plain(other))
+        is_vote = name in ("votes", "predicted", *keys.PREDICTIONS[None])
         if is_vote and len(np.unique(votes := table.columns[other])) > 1 and are_whole(votes):
             raise InputError(
                 f"{table.place(key)}: this looks like the confidence in {other!r}. Save every "
                 f"class's probability, or take the votes with key= (--key {other}). If it is the "
                 "probability of class 1, pass kind= (--kind probs)."
             )
+
+
+def _check_not_ranked(
+    table: Table, chosen: list[str], values: list[Array], others: list[str]
+) -> None:
+    """Refuse scores that each row lists from the highest down, with their classes beside them."""
+    beside = [key for key in others if re.search(r"label|class", key, re.IGNORECASE)]
+    if len(beside) >= len(chosen) and all((a >= b).all() for a, b in pairwise(values)):
+        raise InputError(
+            f"{table}: each row lists {some(chosen)} from the highest down, for the classes in "
+            f"{some(beside)}. Save a column for each class instead."
+        )
 
 
 def _members_by_classes(
@@ -151,6 +169,8 @@ def _binary_classes(name: str, values: Array, kind: Kind | None, wanted: Wanted)
     if seen is None or len(seen) != 2 or kind not in (*CLASS_SCORES, None) or are_whole(values):
         return None
     labels, own = spelled(seen), spelled(class_values([name]) or [name])[0]
+    if (pole := polarity(name)) is not None and seen.dtype.kind != "U" and seen[1] == 1:
+        own = labels[pole]
     if own not in labels or wanted.classes.values:
         return None
     return list(seen.tolist())[:: 1 if own == labels[1] else -1]

@@ -10,7 +10,7 @@ from pacdiag._types import KINDS, Array, Kind
 from pacdiag._words import some
 from pacdiag.inputs import keys
 from pacdiag.inputs.arrays import as_array
-from pacdiag.inputs.columns import Wanted, class_values, label_columns
+from pacdiag.inputs.columns import Wanted, class_values, label_columns, submitted
 from pacdiag.inputs.files import ArrayFile
 from pacdiag.inputs.inference import check_not_binary_stack
 from pacdiag.inputs.joining import agreed, column_order, dependence_doubts
@@ -222,7 +222,13 @@ def _label_copies(
     for source in [*sources, *(Source(file, "", "") for file in opened.labels)]:
         file, only_labels = source.file, not source.name
         if isinstance(file, Table):
-            if columns := label_columns(file, wanted, only_labels):
+            if not only_labels and (only := submitted(file)):
+                if labels is None and not opened.labels:
+                    raise InputError(
+                        f"{file.place(only)}: no column is left for the predictions. If this one "
+                        "holds them, give the labels with labels= (--labels)."
+                    )
+            elif columns := label_columns(file, wanted, only_labels):
                 any_found = True
                 noun = "column" if len(columns) == 1 else "columns"
                 notes.append(f"Took the labels from the {noun} {some([*columns], 10)}.")

@@ -11,7 +11,7 @@ from pacdiag._types import CLASS_SCORES, Array, Kind
 from pacdiag._words import some
 from pacdiag.inputs import keys
 from pacdiag.inputs.arrays import as_array, as_member, split_members
-from pacdiag.inputs.columns import Wanted, spelled
+from pacdiag.inputs.columns import Wanted, polarity, spelled
 from pacdiag.inputs.files import ArrayFile, stem_of
 from pacdiag.inputs.inference import infer_kind, is_stacked
 from pacdiag.inputs.joining import column_order
@@ -92,7 +92,7 @@ def read_members(
 
 def _stored(file: ArrayFile, usual: Sequence[str], size: int | None = None) -> list[Any] | None:
     """Return a list of names, if it is there and can be read; pandas pickles its text."""
-    for key in usual:
+    for key in (name + end for name in usual for end in ("", "_")):  # scikit-learn's classes_
         fits = key in file and len(file.shape(key)) == 1 and size in (None, *file.shape(key))
         if fits and not file.is_pickled(key):
             return list(as_array(file[key], file.place(key)).tolist())
@@ -164,6 +164,10 @@ def _as_labels_spell(
     spellings = dict(zip(spelled(labels), labels, strict=True))
     if set(spellings) <= set(spelled(classes)):
         return [spellings.get(s, own) for s, own in zip(spelled(classes), classes, strict=True)]
+    poles = [polarity(name) for name in classes]
+    if poles in ([0, 1], [1, 0]) and labels in ([0, 1], [-1, 1]):
+        notes.append(f"Took the label 1 to mean {classes[poles.index(1)]!r}.")
+        return labels if poles[1] else labels[::-1]
     if isinstance(classes[0], str) and not isinstance(labels[0], str):
         notes.append(f"Took the labels 0, 1, ... to mean {some(classes)}, in that order.")
     return None if _only_count(classes) else classes  # such names only number the columns

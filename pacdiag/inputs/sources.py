@@ -11,6 +11,7 @@ from pacdiag._words import some
 from pacdiag.inputs import files as paths
 from pacdiag.inputs import keys
 from pacdiag.inputs.arrays import check_pandas_order
+from pacdiag.inputs.columns import submitted
 from pacdiag.inputs.files import ArrayFile
 from pacdiag.inputs.joining import join, split_long
 from pacdiag.inputs.tables import Table, from_frame, is_frame, read_tables
@@ -61,7 +62,7 @@ def open_sources(
 
     files = [file for _, file in members]
     if not is_file(labels):
-        if not caught and labels is None and not any(_has_labels(f, labels_keys) for f in files):
+        if not caught and labels is None and not any(_brings_labels(f, labels_keys) for f in files):
             caught = _label_files_beside([own for _, own in named if isinstance(own, Path)])
         if caught and labels is None:
             notes.append(f"Took the labels from {some([str(path) for path in caught], 3)}.")
@@ -150,10 +151,19 @@ def _may_predict(file: ArrayFile) -> bool:
     return len(file) > 1 and bool(rest)
 
 
+def _is_text_of(path: Path, members: Sequence[Path]) -> bool:
+    """Beside arrays, ``labels.txt`` tends to list the classes; beside text, it is the labels."""
+    return paths.is_table(path) and paths.format_of(path) in map(paths.format_of, members)
+
+
 def _has_labels(file: ArrayFile, wanted: Sequence[str]) -> bool:
     if wanted:
         return any(map(file.matching, wanted))
     return any(keys.plain(key) in keys.LABELS or keys.is_posterior(key) for key in file)
+
+
+def _brings_labels(member: ArrayFile, wanted: Sequence[str]) -> bool:
+    return _has_labels(member, wanted) and not (isinstance(member, Table) and submitted(member))
 
 
 def _label_files_beside(members: Sequence[Path]) -> list[Path]:
@@ -163,7 +173,7 @@ def _label_files_beside(members: Sequence[Path]) -> list[Path]:
         path
         for folder in dict.fromkeys(path.parent for path in members)
         for path in sorted(folder.glob("*.*"))
-        if paths.format_of(path) in paths.SUFFIXES
+        if (paths.format_of(path) in paths.SUFFIXES or _is_text_of(path, members))
         and keys.plain(paths.stem_of(path)) in keys.LABELS
         and path not in members
     ]

@@ -147,7 +147,20 @@ def read_tables(path: Path) -> dict[str, Table]:
         text = unicodedata.normalize("NFC", grids.decode(_bytes(path), path))
         if suffix in (".jsonl", ".ndjson"):
             return {"": _from_json_lines(text, path)}
-        return {"": Table(path, *grids.from_text(text, str(path)))}
+        grid = grids.from_text(text, str(path))
+        columns = (own for name, column in grid.columns for own in _unlisted(name, column))
+        return {"": Table(path, columns, grid.lines, grid.notes)}
+
+
+def _unlisted(name: str, column: Array) -> list[tuple[str, Array]]:
+    """Spread the cells ``[0.1, 0.9]`` or ``[0.1 0.9]``, in which pandas writes lists of scores."""
+    if column.dtype.kind == "U" and all(c[:1] + c[-1:] == "[]" for c in column):
+        rows = [cell[1:-1].replace(",", " ").split() for cell in column.tolist()]
+        if len(set(map(len, rows))) == 1:
+            parts = [cells.typed(part) for part in zip(*rows, strict=True)]
+            if parts and all(part.dtype.kind == "f" for part in parts):
+                return [(f"{name}_{j}", part) for j, part in enumerate(parts)]
+    return [(name, column)]
 
 
 def _bytes(path: Path) -> bytes:
