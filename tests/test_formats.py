@@ -166,3 +166,14 @@ def test_too_many_members_or_classes():
         pacdiag.score(np.broadcast_to(0.0, (2_000_000, 1, 2)))
     with refused("classes, and the limit"):
         pacdiag.score(np.broadcast_to(0.0, (1, 1, 10**8)))
+
+
+@pytest.mark.filterwarnings("ignore:ArviZ")
+@pytest.mark.parametrize("variable", ["y", "obs", "target"])
+def test_a_posterior_may_name_its_variable_as_labels_are_named(variable, tmp_path):
+    h5py = pytest.importorskip("h5py")
+    draws = -np.random.default_rng(0).random((2, 3, 20))
+    with h5py.File(tmp_path / "fit.nc", "w") as file:
+        file[f"log_likelihood/{variable}"], file["log_likelihood/chain"] = draws, [0, 1]
+    scores = pacdiag.score(pacdiag.load(tmp_path / "fit.nc"))
+    np.testing.assert_allclose(scores.log_likelihoods, draws.reshape(6, 20))

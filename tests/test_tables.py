@@ -345,7 +345,7 @@ def test_labels_may_spell_the_whole_column_name():
 
 def test_lists_in_the_cells_of_a_csv():
     for m in range(2):
-        write(f"m{m}.csv", {"obs": LABELS, "probs": list(map(str, PROBS[m].tolist()))})
+        write(f"m{m}.csv", {"label": LABELS, "probs": list(map(str, PROBS[m].tolist()))})
     assert_read(pacdiag.load("m?.csv"), slice(2))
 
 
@@ -365,4 +365,11 @@ def test_an_index_that_moves_comes_before_other_text():
     for m in range(2):
         write(f"m{m}.csv", {"": np.arange(60), "text": IDS, **scored(m)})
     write("labels.csv", {"": np.arange(60), "label": CLASSES[LABELS]}, SHUFFLE)
+    assert_read(pacdiag.load("m?.csv"), slice(2))
+
+
+def test_the_columns_of_caret():
+    for m in range(2):
+        votes = CLASSES[PROBS[m].argmax(1)]
+        write(f"m{m}.csv", {"pred": votes, "obs": CLASSES[LABELS], **scored(m, "{}")})
     assert_read(pacdiag.load("m?.csv"), slice(2))

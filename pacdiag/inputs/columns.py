@@ -86,6 +86,8 @@ def label_columns(table: Table, wanted: Sequence[str], only_labels: bool) -> dic
         found = require(table, wanted)
     else:
         found = [key for key in free if keys.plain(key) in keys.LABELS]
+        if not found and {"obs", "pred"} <= set(free):  # as R's caret names them
+            found = ["obs"]
         if "false" in map(folded, free):  # then "True" is a class
             found = [key for key in found if folded(key) != "true"]
         # Kaggle marks each row as public or private, and R calls a lone vector `x`.

@@ -26,7 +26,7 @@ PREDICTIONS: dict[Kind | None, tuple[str, ...]] = {
 LABELS = (
     "labels", "label", "label_ids", "label_id", "y", "true", "targets", "target", "ground_truth",
     "gt", "truth", "actual", "observed", "gold", "gold_label", "gold_standard", "class",
-    "actual_label", "actual_class", "ytrue", "obs",
+    "actual_label", "actual_class", "ytrue",
 )  # fmt: skip
 SCALES = ("scales", "scale", "std", "stds", "stddev", "sd", "sigma", "sigmas")
 OUT_OF_BAG = ("out_of_bag", "oob", "oob_mask")
@@ -144,7 +144,7 @@ def find(
 
     A key in the same group of the file as ``near`` comes first.
     """
-    found = [key for key in file if plain(key) in usual]
+    found = [key for key in file if plain(key) in usual and not is_posterior(key)]
     found = [key for key in found if _parent(key) == _parent(near) != ""] or found
     if split is not None:
         found = [key for key in found if split_of(key) == split] or [
@@ -171,7 +171,9 @@ def prediction_keys(
     if keys:
         return [require(file, key) for key in keys]
     option = "Choose the predictions with key= (--key), once for each array."
-    if len(file) > 1 and any(map(is_posterior, file)):
+    if any(map(is_posterior, file)):
+        if len(file) == 1:  # named after the observed variable, which is often `y`
+            return [*file]
         raise InputError(f"{file}: it holds {some([*file])}. Choose one with key= (--key).")
     preferred = [PREDICTIONS[kind], PREDICTIONS[None]] if kind else []
     for usual in (*preferred, *PREDICTIONS.values()):
