@@ -43,12 +43,16 @@ class Data:
     classes : tuple of str
     augment : callable or None
         The usual augmentation, for `fit`: `crop_and_flip` for the CIFARs.
+    mean, sd : tuple of float
+        One value, or one for each channel: ``inputs * sd + mean`` gives the pixels in [0, 1].
     """
 
     train: _Pair
     test: _Pair
     classes: tuple[str, ...]
     augment: Callable[[Tensor], Tensor] | None
+    mean: tuple[float, ...] = (0.0,)
+    sd: tuple[float, ...] = (1.0,)
 
 
 class _Origin(NamedTuple):
@@ -111,9 +115,8 @@ def load(name: str, folder: str | os.PathLike[str] | None = None) -> Data:
     classes = tuple(files[-1].decode(errors="replace").split())
     if len(classes) != size:
         raise InputError(f"{named[-1][0]}: it names {len(classes)} classes, not {size}.")
-    return Data(
-        _cifar_pair(named[:-2], size), _cifar_pair(named[-2:-1], size), classes, crop_and_flip
-    )
+    train, test = _cifar_pair(named[:-2], size), _cifar_pair(named[-2:-1], size)
+    return Data(train, test, classes, crop_and_flip, _CIFAR_MEAN, _CIFAR_SD)
 
 
 def crop_and_flip(images: Tensor, padding: int = 2) -> Tensor:
