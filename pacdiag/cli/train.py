@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import json
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +13,18 @@ from typing import TYPE_CHECKING, Any
 import pacdiag
 from pacdiag._errors import InputError, check_count
 from pacdiag._storage import written_atomically
+from pacdiag._words import some
 
 if TYPE_CHECKING:
     from pacdiag.torch.datasets import Data
     from pacdiag.torch.methods.base import Method
 
 _HISTORY_VERSION = 1
+_DROPOUT = 0.05
+_METHODS = (
+    "ensemble", "second-order", "swa", "swag", "multiswag", "dropout", "vi", "second-order-vi",
+    "laplace", "sgld", "sghmc", "hmc", "dca", "dcwa", "trajectory",
+)  # fmt: skip
 _DESCRIPTION = """\
 Train an ensemble, save its test predictions as RUN/test.npz, and diagnose them.
 If the run is interrupted, the same command continues it.
@@ -34,6 +41,8 @@ Your own .npz file holds x_train, y_train, x_test and y_test, or just x and y.
 defaults:   mlp                   resnet20                    any other
             adam, constant,       sgd, cosine, batches of     adam, cosine,
             batches of 100        128, weight decay 0.0005    batches of 128
+
+swa, swag, multiswag, dca, dcwa, sgld, sghmc and hmc have optimisers of their own.
 
 The exit status is 0, 1 if training diverged, or 2 if the input cannot be used.
 """
@@ -89,12 +98,20 @@ def register(commands: Any) -> None:
     )
     add(
         "--method",
-        choices=("ensemble", "second-order"),
+        choices=_METHODS,
         default="ensemble",
         metavar="METHOD",
-        help="ensemble (independent members; the default) or second-order",
+        help=f"{', '.join(_METHODS)} (default: ensemble, of independent members)",
     )
-    add("--members", type=int, default=4, metavar="M", help="(default: 4)")
+    add("--members", type=int, default=4, metavar="M", help="draws included (default: 4)")
+    add("--prior-sd", type=float, metavar="S", help="of a Gaussian prior on every weight")
+    add(
+        "--option",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set an option of the method, as in cyclical=true; may be repeated",
+    )
     add("--diversity-weight", type=float, metavar="W", help="of the second-order loss (default: 1)")
     add("--plain", action="store_true", help="use its plain form, and not the tight one")
 
@@ -120,6 +137,7 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from pacdiag.torch import Ensemble, devices, distributed, fit, predict, recipes
+    from pacdiag.torch.tasks import task_named
 
     method, result = _method(args), args.out / "test.npz"
     world = distributed.join(devices.choose_device(args.device))
@@ -129,14 +147,26 @@ def run(args: argparse.Namespace) -> None:
             "another --out, or pass --overwrite to replace it."
         )
     data, task = _data(args, speak=world.rank == 0)
+    if task == "regression" and not args.task and (method._bayesian or args.prior_sd):
+        task = "gaussian"  # a posterior needs a likelihood
     train, validation = _subsets(data, args.train_size, args.validation_size)
     outputs = {"regression": 1, "gaussian": 2}.get(task, len(data.classes))
-    factory = recipes.factory_named(args.model, tuple(train[0].shape[1:]), outputs)
-    flags = {name: getattr(args, name) for name in recipes.Recipe._fields}
-    recipe = recipes.RECIPES.get(args.model, recipes.Recipe())
-    recipe = recipe._replace(**{name: v for name, v in flags.items() if v is not None})
+    rate = _DROPOUT * (method.name == "dropout")
+    factory = recipes.factory_named(args.model, tuple(train[0].shape[1:]), outputs, rate)
+    usual = recipes.RECIPES.get(args.model, recipes.Recipe())
+    recipe = (method._recipe(task_named(task)) or usual)._replace(batch_size=usual.batch_size)
+    if args.prior_sd is not None or method._prior_sd():
+        recipe = recipe._replace(weight_decay=0.0)
+    flags = {name: v for name in recipes.Recipe._fields if (v := getattr(args, name)) is not None}
+    if flags.get("optimizer", recipe.optimizer) != recipe.optimizer:
+        recipe = recipe._replace(lr=None)
+    recipe, samples = recipe._replace(**flags), method.name in ("sgld", "sghmc", "hmc")
+    if samples and (unused := set(flags) - {"batch_size", *["lr"] * hasattr(method, "lr")}):
+        raise InputError(f"--{min(unused).replace('_', '-')} does not apply to {method.name}.")
 
-    ensemble = Ensemble(factory, args.members, seed=args.seed)
+    ensemble = Ensemble(
+        factory, method._networks(check_count("--members", args.members)), seed=args.seed
+    )
     if args.overwrite and world.rank == 0 and result.exists():
         # Left here, they would pass for this run's. The old checkpoint, from which they can be
         # made again, stays until there is a new one.
@@ -145,14 +175,16 @@ def run(args: argparse.Namespace) -> None:
     trained = fit(
         ensemble,
         train,
+        members=args.members,
         method=method,
         task=task,
+        prior_sd=args.prior_sd,
         epochs=args.epochs,
         batch_size=recipe.batch_size,
         validation=validation,
-        optimizer=recipe.make_optimizer,
-        schedule=recipe.make_schedule(),
-        augment=None if args.no_augment else data.augment,
+        optimizer=None if samples else recipe.make_optimizer,
+        schedule=None if samples else recipe.make_schedule(),
+        augment=None if args.no_augment or method.name == "hmc" else data.augment,
         seed=args.seed,
         device=world.device,
         precision=args.precision,
@@ -165,7 +197,15 @@ def run(args: argparse.Namespace) -> None:
         history = [epoch.to_dict() for epoch in trained.history]
         with written_atomically(args.out / "history.json") as stream:
             stored = {"format_version": _HISTORY_VERSION, "epochs": history}
+            stored["diagnostics"] = {
+                k: v if math.isfinite(v) else str(v) for k, v in trained.diagnostics.items()
+            }
+            stored["certificate"] = trained.certificate and trained.certificate.to_dict()
             stream.write(json.dumps(stored, indent=2).encode())
+        for name, value in trained.diagnostics.items():
+            print(f"{name}: {value:.4g}", file=sys.stderr)
+        if trained.certificate:
+            print(f"From the training data alone:\n{trained.certificate}", file=sys.stderr)
         classes = data.classes or None
         report = pacdiag.diagnose(
             predict(trained, data.test, out=result, classes=classes, device=world.device)
@@ -174,15 +214,32 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _method(args: argparse.Namespace) -> Method:
-    from pacdiag.torch.methods import DeepEnsemble, SecondOrder
+    from pacdiag.torch.training import method_named
 
-    if args.method == "second-order":
-        return SecondOrder(
-            not args.plain, 1.0 if args.diversity_weight is None else args.diversity_weight
+    method = method_named(args.method)
+    known = [field.name for field in dataclasses.fields(method)]
+    options = {"tight": False} if args.plain else dict[str, Any]()
+    if args.diversity_weight is not None:
+        options["diversity_weight"] = args.diversity_weight
+    if not set(options) <= set(known):
+        raise InputError(
+            "--plain and --diversity-weight go with --method second-order or second-order-vi."
         )
-    if args.plain or args.diversity_weight is not None:
-        raise InputError("--plain and --diversity-weight go with --method second-order.")
-    return DeepEnsemble()
+    if args.lr is not None and "lr" in known:
+        options["lr"] = args.lr
+    for text in args.option:
+        key, _, value = text.partition("=")
+        if (key := key.replace("-", "_")) not in known or not value:
+            raise InputError(
+                f"--option {text}: {method.name} takes NAME=VALUE for {some(known, 9) or 'none'}."
+            )
+        try:
+            options[key] = json.loads(value.lower())
+        except ValueError:
+            options[key] = value
+        if isinstance(getattr(method, key), bool) and not isinstance(options[key], bool):
+            raise InputError(f"--option {key} must be true or false; got {value!r}.")
+    return dataclasses.replace(method, **options)
 
 
 def _data(args: argparse.Namespace, speak: bool) -> tuple[Data, str]:

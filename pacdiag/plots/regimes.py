@@ -105,7 +105,7 @@ def _plane(
         ax.plot(*path[:1].T, marker, color=colour, markersize=6, zorder=3)
     values = np.concatenate([path.ravel() for _, _, path in found])
     values = np.append(values[np.isfinite(values)], [0] * from_zero)
-    room = 0.45 * np.ptp(values) or 0.1 * abs(values[0]) or 0.1
+    room = (0.45 if len(found) == 1 else 0.15) * np.ptp(values) or 0.1 * abs(values[0]) or 0.1
     ends = values.min() - room * (0.15 if from_zero else 1), values.max() + room
     ax.plot(ends, ends, color=GREY, linewidth=1, zorder=1)
     ax.set(xlim=ends, ylim=ends)

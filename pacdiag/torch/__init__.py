@@ -6,20 +6,23 @@ Start with `fit` and `predict`, or add `second_order_loss` to a training loop of
 from pacdiag._errors import needing_extra
 
 with needing_extra("torch"):
-    from pacdiag.torch import datasets, methods, models
+    from pacdiag.torch import corruptions, datasets, landscape, methods, models
     from pacdiag.torch.ensemble import Ensemble
+    from pacdiag.torch.loop import TrainingDiverged
     from pacdiag.torch.losses import second_order_loss
     from pacdiag.torch.prediction import predict
     from pacdiag.torch.runs import Epoch, Run, load_run
-    from pacdiag.torch.training import TrainingDiverged, fit
+    from pacdiag.torch.training import fit
 
 __all__ = [
     "Ensemble",
     "Epoch",
     "Run",
     "TrainingDiverged",
+    "corruptions",
     "datasets",
     "fit",
+    "landscape",
     "load_run",
     "methods",
     "models",

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +71,8 @@ class Source:
     def __init__(self, data: Any, batch_size: int, seed: int, world: World) -> None:
         self._data, self._seed, self._world = data, seed, world
         self.tensors: tuple[Tensor, Tensor] | None = None
+        #: If set, an epoch keeps its length but cycles through these rows alone.
+        self.only: Tensor | None = None
         #: What a resumed run must have in common with the one that it continues.
         self.description: dict[str, Any] = {"data": "a Dataset or tensors"}
         if isinstance(data, DataLoader):
@@ -99,6 +101,14 @@ class Source:
         self._cuts = list(range(batch_size, n - (batch_size > 1), batch_size))
         self._n, self.steps = n, len(self._cuts) + 1
 
+    @property
+    def n_examples(self) -> int:
+        if not isinstance(self._data, DataLoader):
+            return self._n
+        sampler = getattr(self._data.batch_sampler, "sampler", None)
+        counted = isinstance(sampler, Sized) and not isinstance(sampler, DistributedSampler)
+        return _length(sampler if counted else self._data.dataset)
+
     def keep_on(self, device: torch.device, labels: Tensor, dtype: torch.dtype) -> None:
         """Hold the tensors, with their checked labels, on the device if they fit."""
         assert self.tensors is not None
@@ -116,6 +126,8 @@ class Source:
 
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         orders = torch.stack([torch.randperm(self._n, generator=g) for g in generators])
+        if self.only is not None:
+            orders = self.only[orders % len(self.only)]
         if self.tensors is not None:
             orders = orders.to(self.tensors[0].device)
         whole = orders.tensor_split(self._cuts, dim=1)

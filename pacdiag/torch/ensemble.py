@@ -65,6 +65,12 @@ class Ensemble(nn.Module):
         self.vectorize = vectorize
         self._settled = False
 
+    @classmethod
+    def _of(cls, members: Sequence[nn.Module]) -> "Ensemble":
+        ensemble = cls(lambda: members[0], 1)
+        ensemble.members.extend(members[1:])
+        return ensemble
+
     def __len__(self) -> int:
         return len(self.members)
 

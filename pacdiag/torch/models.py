@@ -1,6 +1,7 @@
 """The networks of the papers that pacdiag follows. Each function makes a new one.
 
 ``shape`` is that of one input, and ``outputs`` the number of classes or of regression outputs.
+``dropout`` is the rate of a dropout layer before each linear or convolutional one.
 """
 
 import itertools
@@ -16,7 +17,11 @@ __all__ = ["lenet5", "mlp", "resnet20"]
 
 
 def mlp(
-    shape: Sequence[int] = (1, 28, 28), outputs: int = 10, hidden: Sequence[int] = (20,)
+    shape: Sequence[int] = (1, 28, 28),
+    outputs: int = 10,
+    hidden: Sequence[int] = (20,),
+    *,
+    dropout: float = 0,
 ) -> nn.Module:
     """Return a tanh network with N(0, 0.1^2) weights; by default Masegosa's (2020) 784-20-10."""
     widths = [math.prod(shape), *hidden, outputs]
@@ -26,22 +31,27 @@ def mlp(
     network = nn.Sequential(*layers[:-1])
     for parameter in network.parameters():
         nn.init.normal_(parameter, std=0.1)
-    return network
+    return _with_dropout(network, dropout)
 
 
-def lenet5(shape: Sequence[int] = (3, 32, 32), outputs: int = 10) -> nn.Module:
+def lenet5(
+    shape: Sequence[int] = (3, 32, 32), outputs: int = 10, *, dropout: float = 0
+) -> nn.Module:
     """Return the LeNet5 of Ortega et al. (2022): ReLU, and convolutions that keep the size."""
     channels, height, width = _image(shape, "lenet5")
-    return nn.Sequential(
+    network = nn.Sequential(
         *(nn.Conv2d(channels, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Conv2d(6, 16, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Conv2d(16, 120, 5, padding=2), nn.ReLU(), nn.Flatten()),
         *(nn.Linear(120 * (height // 4) * (width // 4), 84), nn.ReLU()),
         nn.Linear(84, outputs),
     )
+    return _with_dropout(network, dropout)
 
 
-def resnet20(shape: Sequence[int] = (3, 32, 32), outputs: int = 10) -> nn.Module:
+def resnet20(
+    shape: Sequence[int] = (3, 32, 32), outputs: int = 10, *, dropout: float = 0
+) -> nn.Module:
     """Return the ResNet20 of Ortega et al. (2022), without their code's ReLU before each sum."""
     stem = nn.Conv2d(_image(shape, "resnet20")[0], 16, 3, padding=1, bias=False)
     stages = (
@@ -58,6 +68,13 @@ def resnet20(shape: Sequence[int] = (3, 32, 32), outputs: int = 10) -> nn.Module
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
+    return _with_dropout(network, dropout)
+
+
+def _with_dropout(network: nn.Module, rate: float) -> nn.Module:
+    for name, layer in list(network.named_modules()) if rate else ():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            network.set_submodule(name, nn.Sequential(nn.Dropout(rate), layer))
     return network
 
 

@@ -1,6 +1,7 @@
 """Small questions about, and uses of, a user's module."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import torch
@@ -10,6 +11,8 @@ from pacdiag._errors import InputError
 
 #: With fewer weights and no convolutions, a step's time goes to the overhead of each call.
 _LARGE = 2_000_000
+BATCH_NORM = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
+DROPOUT = nn.Dropout | nn.Dropout1d | nn.Dropout2d | nn.Dropout3d
 
 
 def output_of(module: nn.Module, inputs: Tensor) -> Tensor:
@@ -46,3 +49,47 @@ def is_heavy(module: nn.Module) -> bool:
 def float_type(module: nn.Module) -> torch.dtype:
     floats = (p.dtype for p in module.parameters() if p.is_floating_point())
     return next(floats, torch.get_default_dtype())
+
+
+def trainable(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+def flat(module: nn.Module) -> Tensor:
+    """Return a copy of the trainable weights, as one vector."""
+    return torch.cat([parameter.detach().flatten() for parameter in trainable(module)])
+
+
+def snapshot(module: nn.Module) -> dict[str, Tensor]:
+    return {name: value.clone() for name, value in module.state_dict().items()}
+
+
+def copied(module: nn.Module, state: Mapping[str, Tensor] | None = None) -> nn.Module:
+    """Return a copy for prediction, with some of its tensors replaced."""
+    own = copy.deepcopy(module).eval()
+    own.load_state_dict(state or {}, strict=False)
+    return own
+
+
+def with_weights(module: nn.Module, weights: Tensor) -> nn.Module:
+    own = copied(module)
+    nn.utils.vector_to_parameters(weights.detach().clone(), trainable(own))
+    return own
+
+
+def refresh_batch_norm(module: nn.Module, batches: Iterable[Tensor]) -> None:
+    """Compute the statistics afresh, weighting batches by size. Frozen layers keep theirs."""
+    layers = {
+        layer: layer.momentum
+        for layer in module.modules()
+        if isinstance(layer, BATCH_NORM) and (not layer.affine or layer.weight.requires_grad)
+    }
+    seen = 0
+    with evaluating(module):
+        for inputs in batches if layers else ():
+            seen += len(inputs)
+            for layer in layers:
+                layer.train().momentum = len(inputs) / seen
+            module(inputs)
+    for layer, momentum in layers.items():
+        layer.momentum = momentum

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 #: What a derived seed is for, so that no two uses share a stream.
-START, ORDER, NOISE = range(3)
+START, ORDER, NOISE, DRAWS = range(4)
 
 
 def derived(seed: int, *path: int) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -24,7 +25,8 @@ class Recipe(NamedTuple):
     optimizer: str = "adam"
     lr: float | None = None
     weight_decay: float = 0.0
-    schedule: str = "cosine"
+    #: A name, or the shares of the steps where a linear fall starts and ends, and what it leaves.
+    schedule: str | tuple[float, float, float] = "cosine"
     batch_size: int = 128
 
     def make_optimizer(self, parameters: list[nn.Parameter]) -> Optimizer:
@@ -36,7 +38,15 @@ class Recipe(NamedTuple):
         return torch.optim.SGD(parameters, rate, 0.9, weight_decay=decay, nesterov=True, fused=True)
 
     def make_schedule(self) -> Callable[[Optimizer, int], LRScheduler] | None:
+        if isinstance(self.schedule, tuple):
+            return partial(_ramp, *self.schedule)
         return {"constant": None, "cosine": CosineAnnealingLR, "steps": _steps}[self.schedule]
+
+
+def _ramp(start: float, stop: float, left: float, optimizer: Optimizer, steps: int) -> LRScheduler:
+    return LambdaLR(
+        optimizer, lambda step: float(np.interp(step / steps, [start, stop], [1, left]))
+    )
 
 
 def _steps(optimizer: Optimizer, steps: int) -> LRScheduler:
@@ -66,10 +76,12 @@ def built_in_inputs(name: str, inputs: Tensor) -> Tensor:
     return inputs[:, None] if inputs.ndim == 3 else inputs
 
 
-def factory_named(name: str, shape: tuple[int, ...], outputs: int) -> Callable[[], nn.Module]:
+def factory_named(
+    name: str, shape: tuple[int, ...], outputs: int, dropout: float
+) -> Callable[[], nn.Module]:
     """Return a built-in network's factory, or the user's ``module:factory``."""
     if name in RECIPES:
-        return partial(getattr(models, name), shape, outputs)
+        return partial(getattr(models, name), shape, outputs, dropout=dropout)
     source, _, attribute = name.rpartition(":")
     if not source:
         raise InputError(f"--model must be {', '.join(RECIPES)} or module:factory; got {name!r}.")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,11 @@ from torch import nn
 from pacdiag._errors import InputError
 from pacdiag._results import Result, from_plain
 from pacdiag._words import count
-from pacdiag.torch import checkpoints
+from pacdiag.bounds.certificate import Certificate
+from pacdiag.torch import checkpoints, methods, randomness
 from pacdiag.torch.ensemble import Ensemble
+from pacdiag.torch.methods.base import Method
+from pacdiag.torch.modules import copied
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -53,12 +56,18 @@ class Run:
         In evaluation mode.
     history : tuple of Epoch
     method, task : str
+    diagnostics : dict
+        What the method reports, such as VI's ``kl`` or HMC's ``r_hat``.
+    certificate : Certificate or None
+        For VI trained on the PAC-Bayes bound.
     """
 
     members: Ensemble
     history: tuple[Epoch, ...]
     method: str
     task: str
+    diagnostics: dict[str, float]
+    certificate: Certificate | None
 
     def __repr__(self) -> str:
         sizes = f"{count(len(self.members), 'member')} after {count(len(self.history), 'epoch')}"
@@ -66,18 +75,51 @@ class Run:
 
 
 def load_run(folder: str | os.PathLike[str], factory: Callable[[], nn.Module]) -> Run:
-    """Open the last checkpoint of ``fit(..., out=folder)`` on the CPU, finished or not.
+    """Open the last checkpoint of ``fit(..., out=folder)`` on the CPU.
 
+    A run whose members are drawn at the end must be finished.
     A checkpoint holds no code, so the factory that made the networks is needed again.
     """
     path = Path(folder)
     if not (data := checkpoints.contents(path)):
         raise InputError(f"{path}: there is no {checkpoints.NAME} here.")
     state = checkpoints.parse(data, path)
-    settings = state["settings"]
-    ensemble = Ensemble(factory, settings["members"], seed=settings["seed"])
-    history = restore(ensemble, state, path)
-    return Run(ensemble.eval(), tuple(history), settings["method"], settings["task"])
+    settings, method = state["settings"], _method_of(state["settings"])
+    if method._stepper and not state.get("outcome"):
+        raise InputError(f"{path}: this {method.name} run is not finished. Call fit again.")
+    ensemble = Ensemble(factory, method._networks(settings["members"]), seed=settings["seed"])
+    return finished_run(ensemble, settings, restore(ensemble, state, path), state.get("outcome"))
+
+
+def _method_of(settings: dict[str, Any]) -> Method:
+    kind = methods._BY_NAME[settings["method"]]
+    made: Method = kind(**{f.name: settings[f.name] for f in fields(kind) if f.name in settings})
+    return made
+
+
+def finished_run(
+    trained: Ensemble,
+    settings: dict[str, Any],
+    history: list[Epoch],
+    outcome: dict[str, Any] | None,
+) -> Run:
+    members, diagnostics, certificate = trained, {}, None
+    if outcome is not None:
+        drawn = [copied(trained[0], weights) for weights in outcome["members"]]
+        for m, member in enumerate(drawn):
+            _method_of(settings)._dress(
+                member, randomness.derived(settings["seed"], randomness.DRAWS, 1, m)
+            )
+        members, diagnostics = Ensemble._of(drawn), dict(outcome["diagnostics"])
+        certificate = from_plain(Certificate | None, outcome["certificate"], "certificate")
+    return Run(
+        members.eval(),
+        tuple(history),
+        settings["method"],
+        settings["task"],
+        diagnostics,
+        certificate,
+    )
 
 
 def restore(ensemble: Ensemble, state: dict[str, Any], folder: Path) -> list[Epoch]:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from tqdm import tqdm
 
-from pacdiag.torch import Ensemble, TrainingDiverged, checkpoints, load_run, stepping
+from pacdiag.torch import Ensemble, TrainingDiverged, checkpoints, load_run
 
 from ..helpers import refused
 from . import toys
@@ -20,15 +21,15 @@ SAMPLES = Path(__file__).parent.parent / "samples"
 
 
 def interrupted(monkeypatch, steps, work):
-    count, step = itertools.count(), stepping.Stepper.step
+    """Stop just after one more than this many steps, when the progress bar moves."""
+    count = itertools.count()
 
-    def failing(self, batch):
+    def failing(bar):
         if next(count) == steps:
             raise KeyboardInterrupt
-        return step(self, batch)
 
     with monkeypatch.context() as patch:
-        patch.setattr(stepping.Stepper, "step", failing)
+        patch.setattr(tqdm, "update", failing)
         with pytest.raises(KeyboardInterrupt):
             work()
 

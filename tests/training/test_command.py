@@ -96,9 +96,17 @@ def test_a_missing_extra_is_named():
     assert 'pip install ".[torch]"' in done.stderr
 
 
-@pytest.mark.parametrize("name", ["own_training_loop", "train_and_diagnose"])
-def test_examples(name, capsys):
+@pytest.mark.parametrize(
+    ("name", "flags", "printed"),
+    [
+        ("own_training_loop", [], "Regime: model combination"),
+        ("train_and_diagnose", [], "Regime: model combination"),
+        ("self_certified", ["--epochs=2", "--draws=1"], "a fresh draw from the posterior"),
+    ],
+)
+def test_examples(name, flags, printed, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [name, *flags])
     if not Path("/usr/share/datasets/fashion-mnist").is_dir():
         pytest.skip("the package dataset-fashion-mnist is not installed")
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-    assert "Regime: model combination" in capsys.readouterr().out
+    assert printed in capsys.readouterr().out

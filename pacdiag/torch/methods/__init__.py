@@ -1,6 +1,32 @@
 """The ways to train, one a file. Give `fit` a method's name, or an instance to set its options."""
 
+from pacdiag.torch.methods.dca import DCA, DCWA
 from pacdiag.torch.methods.deep_ensemble import DeepEnsemble
+from pacdiag.torch.methods.dropout import MCDropout
+from pacdiag.torch.methods.hmc import HMC
+from pacdiag.torch.methods.laplace import Laplace
 from pacdiag.torch.methods.second_order import SecondOrder
+from pacdiag.torch.methods.sgmcmc import SGHMC, SGLD
+from pacdiag.torch.methods.swag import SWA, SWAG, MultiSWAG
+from pacdiag.torch.methods.trajectory import Trajectory
+from pacdiag.torch.methods.variational import VI, SecondOrderVI
 
-__all__ = ["DeepEnsemble", "SecondOrder"]
+__all__ = [
+    "DCA",
+    "DCWA",
+    "HMC",
+    "SGHMC",
+    "SGLD",
+    "SWA",
+    "SWAG",
+    "VI",
+    "DeepEnsemble",
+    "Laplace",
+    "MCDropout",
+    "MultiSWAG",
+    "SecondOrder",
+    "SecondOrderVI",
+    "Trajectory",
+]
+
+_BY_NAME = {globals()[kind].name: globals()[kind] for kind in __all__}

@@ -1,0 +1,89 @@
+"""Fort et al.'s tools for the loss landscape. `methods.Trajectory` gives the checkpoints."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pacdiag._errors import InputError, check_choice, check_count, check_positive
+from pacdiag._types import Floats
+from pacdiag.torch import devices, randomness
+from pacdiag.torch.batches import in_order
+from pacdiag.torch.modules import BATCH_NORM, flat, float_type, refresh_batch_norm, with_weights
+
+__all__ = ["subspace_samples", "weight_cosines"]
+
+#: Theirs, for a network of a million weights.
+_SCALES = {"random": 70.0, "dropout": 0.1, "diagonal": 10.0, "low_rank": 6.0}
+_RANK = 5
+
+
+def _weights(networks: list[nn.Module]) -> Tensor:
+    rows = [flat(network).cpu().double() for network in networks]
+    if len({len(row) for row in rows}) != 1:
+        raise InputError("This needs networks of one architecture, and at least one.")
+    return torch.stack(rows)
+
+
+def weight_cosines(networks: Iterable[nn.Module]) -> Floats:
+    """Return the cosine similarity of every pair's trainable weights, [networks, networks]."""
+    unit = nn.functional.normalize(_weights(list(networks)))
+    return np.asarray(unit @ unit.T)
+
+
+def subspace_samples(
+    checkpoints: Iterable[nn.Module],
+    kind: str,
+    samples: int = 50,
+    *,
+    scale: float | None = None,
+    train: Any = None,
+    seed: int = 0,
+) -> list[nn.Module]:
+    """Draw networks near the end of one run, from its last few checkpoints in order.
+
+    With w the last weights, s the scale, U uniform on [0, 1] and z standard normal, the kinds are
+
+    - ``"random"``: ``w + s U z / |z|``;
+    - ``"dropout"``: w with a share ``s U`` of its entries set to 0, and the rest scaled up;
+    - ``"diagonal"``: the checkpoints' mean, plus ``s U z`` times their standard deviation;
+    - ``"low_rank"``: their mean, plus ``s z`` along each of their top five principal axes.
+
+    The default scales (70, 0.1, 10 and 6) suit a million weights; tune them for other networks.
+    A network with BatchNorm needs ``train``, the data for each sample's statistics.
+    """
+    check_choice("kind", kind, _SCALES)
+    scale = check_positive("scale", _SCALES[kind] if scale is None else scale)
+    weights = _weights(networks := list(checkpoints))
+    last, mean, template = weights[-1], weights.mean(0), networks[-1]
+    if kind in ("diagonal", "low_rank") and len(weights) < 2:
+        raise InputError(f"The {kind} sampler needs at least two checkpoints.")
+    if kind == "dropout" and scale >= 1:
+        raise InputError("The dropout sampler's scale is its highest rate, and must be below 1.")
+    if train is None and any(isinstance(part, BATCH_NORM) for part in template.modules()):
+        raise InputError("This network has BatchNorm: pass train=, for each sample's statistics.")
+    axes = torch.linalg.svd(weights - mean, full_matrices=False).Vh[: min(_RANK, len(weights) - 1)]
+
+    def draw() -> Tensor:
+        reach, z = scale * float(torch.rand(())), torch.randn_like(last)
+        if kind == "random":
+            return last + reach * z / z.norm()  # type: ignore[no-any-return]
+        if kind == "dropout":
+            return nn.functional.dropout(last, reach)
+        if kind == "diagonal":
+            return mean + reach * weights.std(0, correction=0) * z
+        return mean + scale * z[: len(axes)] @ axes  # type: ignore[no-any-return]
+
+    like, dtype = flat(template), float_type(template)
+    with randomness.seeded(check_count("seed", seed, 0)):
+        made = [
+            with_weights(template, draw().to(like)) for _ in range(check_count("samples", samples))
+        ]
+        for network in made if train is not None else ():
+            batches = (
+                devices.moved(x, like.device, dtype) for x, _ in in_order(train, 256, "train")
+            )
+            refresh_batch_norm(network, (inputs for inputs in batches if len(inputs) > 1))
+    return made

@@ -1,0 +1,65 @@
+"""Monte Carlo dropout."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from pacdiag._errors import InputError
+from pacdiag.torch import randomness
+from pacdiag.torch.methods.base import Method
+from pacdiag.torch.modules import DROPOUT, copied
+from pacdiag.torch.stepping import Stepper
+
+
+class FixedDropout(nn.Module):
+    """One draw of a dropout layer's mask, for every example and in every mode."""
+
+    def __init__(self, layer: nn.Module, seed: int) -> None:
+        super().__init__()
+        self._kind, self.p, self._seed = type(layer), layer.p, seed
+        self._masks: dict[torch.Size, Tensor] = {}
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if (shape := inputs.shape[1:]) not in self._masks:
+            with randomness.seeded(self._seed):
+                self._masks[shape] = self._kind(self.p)(torch.ones(1, *shape))
+        self._masks[shape] = self._masks[shape].to(inputs.device)
+        return inputs * self._masks[shape].to(inputs.dtype)
+
+
+def _layers(network: nn.Module) -> list[str]:
+    named = network.named_modules(remove_duplicate=False)
+    return [name for name, part in named if isinstance(part, DROPOUT) and part.p > 0]
+
+
+class _Stepper(Stepper):
+    def _set_up(self) -> None:
+        if not _layers(self.ensemble[0]):
+            raise InputError(
+                "MC dropout needs a dropout layer, such as nn.Dropout, and this network has none. "
+                "Calls of torch.nn.functional.dropout do not count."
+            )
+
+    def finish(self) -> list[nn.Module]:
+        return [copied(self.ensemble[0]) for _ in range(self.plan.members)]
+
+
+@dataclass(frozen=True)
+class MCDropout(Method):
+    """``"dropout"``: each member is the one trained network under a dropout mask of its own.
+
+    A member keeps its mask for all examples, so that it is one function, as the regime test needs.
+    The batch must be the first axis wherever dropout acts.
+    """
+
+    name = "dropout"
+    _stepper = _Stepper
+
+    def _networks(self, members: int) -> int:
+        return 1
+
+    def _dress(self, member: nn.Module, seed: int) -> None:
+        for index, name in enumerate(_layers(member)):
+            layer = member.get_submodule(name)
+            member.set_submodule(name, FixedDropout(layer, randomness.derived(seed, index)))

@@ -1,0 +1,178 @@
+"""Full-batch Hamiltonian Monte Carlo: the reference for the other methods."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from pacdiag._errors import InputError, check_count, check_fraction, check_positive
+from pacdiag.torch.methods.base import Method
+from pacdiag.torch.methods.trajectory import Collector, evenly
+from pacdiag.torch.modules import BATCH_NORM, DROPOUT, flat, trainable
+
+_TARGET_ACCEPTANCE = 0.8
+_DIVERGENT = 1000
+_WATCHED = 200
+_MOST_R_HAT = 1.1
+_CHUNK = 2048
+
+
+class _Stepper(Collector):
+    """An epoch is one trajectory of every chain. Arrays are [chains, weights]."""
+
+    method: "HMC"
+
+    def _set_up(self) -> None:
+        for part in self.ensemble[0].modules():
+            if isinstance(part, BATCH_NORM) or (isinstance(part, DROPOUT) and part.p > 0):
+                raise InputError(
+                    f"HMC needs a likelihood that depends on the weights alone, so it cannot run a "
+                    f"network with {type(part).__name__}."
+                )
+        if self.plan.augment or self.plan.optimizer or self.plan.schedule:
+            raise InputError("HMC takes no augmentation, optimizer or schedule.")
+        self.ensemble.eval()
+        self._make_optimizer, self.make_schedule = partial(torch.optim.SGD, lr=0.0), None
+        self.steps, self._warm_up = 1, math.floor(self.method.warm_up * self.plan.epochs)
+        self._chosen = evenly(self._warm_up, self.plan.epochs, self._each, "epochs after warm-up")
+        # Held fixed, so that a Dataset's random transforms cannot change the target on the way.
+        self._chunks = [
+            *zip(
+                *(torch.cat(part).split(_CHUNK) for part in zip(*self.data(), strict=True)),
+                strict=True,
+            )
+        ]
+
+    def _place(self, weights: Tensor) -> None:
+        for network, own in zip(self.ensemble, weights, strict=True):
+            nn.utils.vector_to_parameters(own, trainable(network))
+
+    def _evaluate(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return minus the log posterior, its gradient, and the log-likelihoods."""
+        assert self.prior_sd is not None
+        self._place(weights)
+        gradient, parts = weights / self.prior_sd**2, []
+        for inputs, labels in self._chunks:
+            terms = self.task.terms(self._run(inputs), labels[None]).flatten(1)
+            grads = torch.autograd.grad(terms.sum(), self._parameters, materialize_grads=True)
+            gradient -= torch.cat([grad.flatten() for grad in grads]).view_as(weights)
+            parts.append(terms.detach())
+        terms = torch.cat(parts, 1)
+        return _squares(weights) / self.prior_sd**2 - terms.cpu().double().sum(1), gradient, terms
+
+    def _trajectory(
+        self, start: Tensor, sizes: Tensor, steps: int
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return the end, the rise in energy, and the log-likelihoods at the start and the end."""
+        size, momentum, weights = sizes.to(start)[:, None], torch.randn_like(start), start
+        potential, gradient, before = self._evaluate(start)
+        energy = potential + _squares(momentum)
+        for _ in range(steps):
+            momentum = momentum - size / 2 * gradient
+            weights = weights + size * momentum
+            potential, gradient, after = self._evaluate(weights)
+            momentum = momentum - size / 2 * gradient
+        rise = (potential + _squares(momentum) - energy).nan_to_num(math.inf, math.inf, math.inf)
+        return weights, rise, before, after
+
+    def epoch(self, index: int) -> Iterator[Tensor]:
+        assert self.prior_sd is not None
+        state, start = self.state, torch.stack([flat(network) for network in self.ensemble])
+        length = self.method.length or math.pi * self.prior_sd / 2
+        if "sizes" not in state:
+            state.update(sizes=self._first_sizes(start, length), accepted=[], divergent=0, seen=[])
+        sizes = state["sizes"].cpu()
+        steps = min(math.ceil(length / float(sizes.median())), self.method.most_steps)
+        # A trajectory of fixed length can return to where it began.
+        jitter = 0.5 + 0.5 * torch.rand(len(sizes))
+        end, rise, before, after = self._trajectory(start, sizes * jitter, steps)
+        chances = (-rise).exp().clamp(max=1)
+        taken = (torch.rand(len(chances)) < chances).to(start.device)[:, None]
+        self._place(torch.where(taken, end, start))
+        terms = torch.where(taken, after, before)
+        if index < self._warm_up:
+            gain = 2 / (index + 1) ** 0.6
+            state["sizes"] = (sizes * (gain * (chances - _TARGET_ACCEPTANCE)).exp()).float()
+        else:
+            state["accepted"].append(float(taken.float().mean()))
+            state["divergent"] += int((rise > _DIVERGENT).sum())
+            state["seen"].append(terms[:, :_WATCHED].tolist())
+        yield -terms.mean(1)
+
+    def _first_sizes(self, start: Tensor, length: float) -> Tensor:
+        """Halve each chain's step until a short trajectory keeps its energy."""
+        sizes = torch.full((len(start),), length / 2)
+        for _ in range(40):
+            if not (rough := self._trajectory(start, sizes, 4)[1].abs() > 1).any():
+                break
+            sizes[rough] /= 2
+        return sizes
+
+    def finish(self) -> list[nn.Module]:
+        self.diagnostics.update(
+            acceptance_rate=sum(self.state["accepted"]) / len(self.state["accepted"]),
+            divergences=self.state["divergent"],
+            step_size=float(self.state["sizes"].median()),
+            r_hat=split_r_hat(torch.tensor(self.state["seen"], dtype=torch.float64)),
+        )
+        return super().finish()
+
+
+def _squares(values: Tensor) -> Tensor:
+    return values.cpu().double().square().sum(1) / 2
+
+
+def split_r_hat(draws: Tensor) -> float:
+    """Return the largest split R-hat of [draws, chains, quantities]; infinite if it is unknown."""
+    half = len(draws) // 2
+    if half < 2:
+        return math.inf
+    halves = torch.cat([draws[:half], draws[-half:]], 1)
+    within, between = halves.var(0).mean(0), halves.mean(0).var(0)
+    ratios = ((half - 1) / half + between / within)[within + between > 0]
+    return float(ratios.max().sqrt()) if len(ratios) else math.inf
+
+
+@dataclass(frozen=True)
+class HMC(Method):
+    """``"hmc"``: evenly spaced states of several ``chains``. An epoch is one trajectory of each.
+
+    The first ``warm_up`` share of the epochs adapts each chain's step towards 80% acceptance. A
+    trajectory runs for up to ``length``, by default pi / 2 prior standard deviations, in at most
+    ``most_steps`` steps. The run's ``diagnostics`` hold the acceptance rate, the divergences, the
+    step size, and the largest split R-hat of 200 training examples' log-likelihoods. An R-hat
+    over 1.1 or a divergence gives a warning.
+    """
+
+    name = "hmc"
+    _stepper = _Stepper
+    _bayesian = True
+    _distributable = False
+
+    chains: int = 3
+    warm_up: float = 0.5
+    length: float | None = None
+    most_steps: int = 200
+
+    def __post_init__(self) -> None:
+        check_fraction("warm_up", self.warm_up)
+        check_positive("length", 1 if self.length is None else self.length)
+        check_count("most_steps", self.most_steps)
+
+    def _networks(self, members: int) -> int:
+        return check_count("chains", self.chains)
+
+    def _prior_sd(self) -> float:
+        return 1.0
+
+    def _doubt(self, diagnostics: dict[str, float]) -> str | None:
+        if diagnostics["r_hat"] <= _MOST_R_HAT and not diagnostics["divergences"]:
+            return None
+        return (
+            f"HMC has not converged (R-hat {diagnostics['r_hat']:.2f}, "
+            f"{diagnostics['divergences']:g} divergences, {diagnostics['acceptance_rate']:.0%} "
+            "accepted), so its members are no reference for the posterior. Run more epochs."
+        )

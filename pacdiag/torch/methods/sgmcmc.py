@@ -1,0 +1,120 @@
+"""Stochastic-gradient Langevin dynamics, and its form with momentum."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+
+from pacdiag._errors import (
+    InputError,
+    check_count,
+    check_fraction,
+    check_not_negative,
+    check_positive,
+)
+from pacdiag.torch.methods.base import Method
+from pacdiag.torch.methods.trajectory import Collector, evenly
+
+
+class Langevin(Optimizer):
+    """With e = lr / n, and g the gradient of the log posterior, which is -n times that given:
+
+    ``u = momentum u + sqrt(e) g + sqrt(2 (1 - momentum) temperature) z`` and ``w += sqrt(e) u``.
+    """
+
+    def __init__(self, parameters: Iterable[Tensor], **settings: float) -> None:
+        super().__init__(parameters, settings)
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        root, momentum = math.sqrt(group["lr"] / group["n"]), group["momentum"]
+        for weights in group["params"]:
+            if weights.grad is not None:
+                push = torch.randn_like(weights) * math.sqrt(
+                    2 * (1 - momentum) * group["temperature"]
+                )
+                push.add_(weights.grad, alpha=-root * group["n"])
+                if momentum:
+                    state = self.state[weights]
+                    push = state["velocity"] = push.add_(state.get("velocity", 0), alpha=momentum)
+                weights.add_(push, alpha=root)
+
+
+class _Stepper(Collector):
+    method: "SGLD"
+
+    def _set_up(self) -> None:
+        method, total = self.method, self.plan.epochs * self.steps
+        if self.plan.optimizer or self.plan.schedule:
+            raise InputError(
+                f"{method.name} has its own update: set its lr, and no optimizer or schedule."
+            )
+        usual = (0.015 if method.momentum else 0.05) / (50 if self.task.kind == "means" else 1)
+        settings: dict[str, Any] = {
+            "momentum": method.momentum,
+            "temperature": method.temperature,
+            "n": self.n,
+        }
+        self._make_optimizer = partial(Langevin, lr=method.lr or usual, **settings)
+        self.make_schedule = None
+        first = 0 if method.cyclical else math.floor(method.burn_in * total)
+        self._chosen = evenly(first, total, self._each, "steps after the burn-in")
+        if method.cyclical:
+            ends = sorted(self._chosen)
+            self.make_schedule = lambda optimizer, _: LambdaLR(optimizer, partial(_cycle, ends))
+
+
+def _cycle(ends: list[int], step: int) -> float:
+    start = max((end for end in ends if end <= step), default=0)
+    stop = min((end for end in ends if end > step), default=step + 1)
+    return (1 + math.cos(math.pi * (step - start) / (stop - start))) / 2
+
+
+@dataclass(frozen=True)
+class SGLD(Method):
+    """``"sgld"``: evenly spaced states of ``chains`` noisy gradient descents, after ``burn_in``.
+
+    ``lr`` is n times the step size, and so compares with SGD's. The target is the posterior to the
+    power 1 / ``temperature``; no correction removes the bias of a finite step. If ``cyclical``, the
+    step falls along a cosine before each member is taken, and there is no burn-in.
+    """
+
+    name = "sgld"
+    _stepper = _Stepper
+    _bayesian = True
+    _distributable = False
+
+    lr: float | None = None
+    momentum: float = 0.0
+    temperature: float = 1.0
+    cyclical: bool = False
+    burn_in: float = 0.5
+    chains: int = 1
+
+    def __post_init__(self) -> None:
+        check_not_negative("temperature", self.temperature)
+        check_positive("lr", 1 if self.lr is None else self.lr)
+        for name in "momentum", "burn_in":
+            check_fraction(name, getattr(self, name) or 0.5)
+
+    def _networks(self, members: int) -> int:
+        return min(check_count("chains", self.chains), members)
+
+    def _prior_sd(self) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class SGHMC(SGLD):
+    """``"sghmc"``: the same, with momentum."""
+
+    name = "sghmc"
+
+    momentum: float = 0.9
