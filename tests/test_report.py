@@ -149,3 +149,8 @@ def test_tuned_weights_claim_nothing_about_new_data():
     fixed = words(pacdiag.diagnose(LOGITS, LABELS, weights=[0.4, 0.3, 0.3], weights_fixed=True))
     assert "beats its best member best member" in fixed
     assert "optimistic" not in fixed
+
+
+def test_a_stored_multi_label_report_of_format_1_opens_whole():
+    text = (SAMPLES / "multi-label-1.json").read_text()
+    assert_contains(pacdiag.MultiLabelReport.from_json(text).to_dict(), json.loads(text))

@@ -373,3 +373,20 @@ def test_the_columns_of_caret():
         votes = CLASSES[PROBS[m].argmax(1)]
         write(f"m{m}.csv", {"pred": votes, "obs": CLASSES[LABELS], **scored(m, "{}")})
     assert_read(pacdiag.load("m?.csv"), slice(2))
+
+
+def test_a_first_column_of_unique_integers_is_an_id(tmp_path):
+    rng = np.random.default_rng(0)
+    probs, labels = rng.uniform(0.1, 0.9, (2, 30)).round(3), rng.integers(2, size=30)
+    for name, head, values in [
+        ("a", "prob", probs[0]),
+        ("b", "prob", probs[1]),
+        ("labels", "label", labels),
+    ]:
+        lines = [f"{row + 1},{values[row]}" for row in rng.permutation(30)]
+        (tmp_path / f"{name}.csv").write_text("\n".join([f"num,{head}", *lines]))
+    found, expected = (
+        pacdiag.score(pacdiag.load(tmp_path)),
+        pacdiag.score(probs=probs, labels=labels),
+    )
+    assert found.log_likelihoods.sum(axis=1) == pytest.approx(expected.log_likelihoods.sum(axis=1))

@@ -177,8 +177,8 @@ def _torch(path: Path) -> dict[str, Entry]:
             saved = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError:
         raise InputError(
-            f"{path}: is damaged, or holds pickled Python objects, which are never loaded. Save "
-            'tensors only, as in torch.save({"logits": logits, "labels": labels}, file).'
+            f"{path}: is damaged, or holds pickled objects such as NumPy arrays, which are never "
+            'loaded. Save tensors only, as in torch.save({"logits": a, "labels": y}, file).'
         ) from None
 
     def read(value: Any) -> Array:

@@ -102,7 +102,8 @@ def _unnamed_ids(files: Sequence[ArrayFile]) -> tuple[dict[int, Array], str]:
             i: own
             for i, table in tables.items()
             for own in table
-            if folded(own) == folded(key) and _may_name_rows(own, table.columns[own])
+            if folded(own) == folded(key)
+            and _may_name_rows(own, table.columns[own], first=own == next(iter(table)))
         }
         ids = {i: _joined([tables[i].columns[own]]) for i, own in found.items()}
         if len(ids) > 1:
@@ -114,12 +115,14 @@ def _unnamed_ids(files: Sequence[ArrayFile]) -> tuple[dict[int, Array], str]:
     return {}, ""
 
 
-def _may_name_rows(key: str, column: Array) -> bool:
-    # Whole numbers need a name that says so: ranks, too, are the same numbers in another order.
+def _may_name_rows(key: str, column: Array, first: bool = False) -> bool:
+    # Whole numbers must come first, or have a name that says so: ranks, too, are the same numbers
+    # in another order.
     name = keys.plain(key)
     is_named = re.fullmatch(r"(.+_)?id_.+|row|key|sample|example|image|img", name) is not None
-    is_text = column.dtype.kind == "U" and not keys.is_usual(key) and len(column) >= 10
-    if not (is_text or (is_named and _may_identify(column))):
+    is_unusual = not (keys.is_usual(key) or keys.is_index(key)) and len(column) >= 10
+    is_likely = is_named or (is_unusual and (first or column.dtype.kind == "U"))
+    if not (is_likely and _may_identify(column)):
         return False
     return len(np.unique(column)) > 0.9 * len(column)
 

@@ -1,0 +1,14 @@
+"""The literature's figures, made with pacdiag's public interface. See README.md here.
+
+A figure is a module with ``jobs(budget, data)``, which lists its runs, and ``draw(runs)``.
+"""
+
+NAMES = (
+    "regime",
+    "misspecification",
+    "training-size",
+    "posterior-fidelity",
+    "loss-landscape",
+    "dca",
+    "shift",
+)

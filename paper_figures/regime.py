@@ -1,0 +1,132 @@
+"""The two regime plots for the CIFARs, after Masegosa's talk and Ortega et al. (2022)."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+import pacdiag
+from pacdiag import plots
+from paper_figures.results import Job, Run
+
+TITLES = {
+    "cifar10": "CIFAR-10",
+    "cifar100": "CIFAR-100",
+    "lenet5": "LeNet5",
+    "resnet20": "ResNet20",
+}
+#: The best member's test loss and the ensemble's, read off Masegosa's plots.
+PUBLISHED = {
+    ("cifar10", "lenet5"): (0.89, 0.82),
+    ("cifar10", "resnet20"): (0.43, 0.25),
+    ("cifar100", "lenet5"): (2.70, 2.54),
+    ("cifar100", "resnet20"): (1.67, 1.12),
+}
+
+
+class Budget(NamedTuple):
+    repetitions: int
+    epochs: int
+    batch_size: int
+    lr: float
+    train_size: int | None = None
+
+
+# Their code sums the members' weight decays and averages their losses, so each of four members in
+# effect has a quarter of the stated rate and four times the decay.
+_WEIGHT_DECAY = 4 * 2e-4
+BUDGETS = {
+    "paper": {"lenet5": Budget(5, 250, 512, 0.001), "resnet20": Budget(5, 250, 512, 0.1)},
+    "cpu": {"lenet5": Budget(5, 10, 128, 0.02), "resnet20": Budget(2, 6, 128, 0.1)},
+    "quick": {"lenet5": Budget(1, 1, 64, 0.02, 2000), "resnet20": Budget(1, 1, 64, 0.1, 500)},
+}
+
+
+def jobs(budget: str, data: Path | None) -> Iterator[Job]:
+    """List the runs repetition by repetition, so that a partial result covers every case."""
+    cases = [
+        (dataset, model, "ensemble")
+        for model in ("lenet5", "resnet20")
+        for dataset in ("cifar10", "cifar100")
+    ]
+    for seed in range(5):
+        for dataset, model, method in [*cases, ("cifar10", "lenet5", "second-order")]:
+            if seed < BUDGETS[budget][model].repetitions:
+                work = partial(_train, dataset, model, method, seed, budget, data)
+                yield Job(f"{dataset}-{model}-{method}-{seed}", seed, TITLES[dataset], work)
+
+
+def _train(
+    dataset: str, model: str, method: str, seed: int, budget: str, folder: Path | None, out: Path
+) -> Run:
+    import torch
+
+    from pacdiag.torch import datasets, fit, models, predict
+
+    data, plan = datasets.load(dataset, folder), BUDGETS[budget][model]
+
+    def factor(steps: int, step: int) -> float:
+        """Their warm-up of one epoch in 250, and cuts to a fifth at epochs 75, 150 and 200."""
+        epoch = 250 * (step + 1) / steps
+        return min(epoch, 1) * 0.2 ** sum(epoch > cut for cut in (75, 150, 200))
+
+    run = fit(
+        partial(getattr(models, model), outputs=len(data.classes)),
+        tuple(part[: plan.train_size] for part in data.train),
+        members=4,
+        method=method,
+        epochs=plan.epochs,
+        batch_size=plan.batch_size,
+        optimizer=partial(
+            torch.optim.SGD,
+            lr=plan.lr,
+            momentum=0.9,
+            nesterov=True,
+            weight_decay=_WEIGHT_DECAY,
+            fused=True,
+        ),
+        schedule=lambda own, steps: torch.optim.lr_scheduler.LambdaLR(own, partial(factor, steps)),
+        augment=data.augment,
+        seed=seed,
+        out=out,
+    )
+    report = pacdiag.diagnose(predict(run, data.test))
+    return {
+        "dataset": dataset,
+        "model": model,
+        "method": method,
+        "reduced": budget != "paper",
+        "epochs": plan.epochs,
+        "seconds": round(sum(epoch.seconds for epoch in run.history), 1),  # over any resumptions
+        **report.to_dict(),
+    }
+
+
+def draw(runs: list[Run]) -> Figure:
+    cases: dict[str, list[pacdiag.Report]] = {}
+    for run in sorted(runs, key=lambda run: (run["method"], run["dataset"], run["model"])):
+        name = f"{TITLES[run['dataset']]} {TITLES[run['model']]}"
+        name += " 2nd order" * (run["method"] == "second-order")
+        cases.setdefault(name, []).append(pacdiag.Report.from_dict(run))
+
+    figure = Figure((11, 5.4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    plots.ensemble_vs_best(cases, ax=left)
+    plots.corollary_5(cases, ax=right)
+    for (dataset, model), point in PUBLISHED.items():
+        left.plot(*point, "x", color="black")
+        label = f"published: {TITLES[dataset]} {TITLES[model]}"
+        left.annotate(label, point, (7, -7), textcoords="offset points", fontsize="x-small")
+    ends = 0, max(3.6, left.get_xlim()[1])
+    left.plot(ends, ends, color="#555555", linewidth=1, zorder=1)
+    left.set(xlim=ends, ylim=ends)
+    reduced = sum(run["reduced"] for run in runs)
+    figure.supxlabel(
+        "Four members a run. The talk calls the side where the ensemble beats its best member "
+        f"model combination, and the other Bayesian model averaging.\n{reduced} of the {len(runs)} "
+        "runs have a reduced budget. A marker gives the test's verdict, whichever side it is on.",
+        fontsize="small",
+    )
+    return figure

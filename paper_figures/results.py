@@ -1,0 +1,83 @@
+"""The stored results: one JSON file a figure, with a line a run."""
+
+import json
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pacdiag
+
+FORMAT_VERSION = 1
+BUDGETS = ("quick", "cpu", "paper")
+STORED = Path(__file__).parent / "results"
+Run = dict[str, Any]
+
+
+class Job(NamedTuple):
+    """A run to make. ``work`` gets a folder for checkpoints, and returns JSON data."""
+
+    key: str
+    seed: int
+    data: str
+    work: Callable[[Path], Run]
+
+
+def read(path: Path) -> list[Run]:
+    if not path.exists():
+        return []
+    try:
+        stored = json.loads(path.read_text("utf-8"))
+        version, runs = stored["format_version"], list(stored["runs"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise pacdiag.InputError(f"{path}: is damaged, or holds no results ({error}).") from None
+    if version != FORMAT_VERSION:
+        raise pacdiag.InputError(f"{path}: has format version {version}, not {FORMAT_VERSION}.")
+    return runs
+
+
+def fullest(runs: Iterable[Run]) -> list[Run]:
+    """Of runs with one key, keep that of the largest budget."""
+    by_key = {run["key"]: run for run in sorted(runs, key=lambda run: BUDGETS.index(run["budget"]))}
+    return list(by_key.values())
+
+
+def complete(path: Path, jobs: Iterable[Job], budget: str, work: Path, note: str) -> None:
+    """Make the runs that the file lacks at this budget, and add each as soon as it ends."""
+    for job in jobs:
+        if any((run["key"], run["budget"]) == (job.key, budget) for run in read(path)):
+            continue
+        print(f"{job.key}, at the {budget} budget", file=sys.stderr, flush=True)
+        start = time.perf_counter()
+        found = job.work(work / budget / job.key)
+        run = {
+            "key": job.key,
+            "seed": job.seed,
+            "budget": budget,
+            "data": f"{job.data} ({note})" if note else job.data,
+            "hardware": _hardware(),
+            "seconds": round(time.perf_counter() - start, 1),
+            **found,
+        }
+        lines = ",\n".join(json.dumps(each, allow_nan=False) for each in [*read(path), run])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}.partial")
+        partial.write_text(
+            f'{{"format_version": {FORMAT_VERSION}, "runs": [\n{lines}\n]}}\n', "utf-8"
+        )
+        partial.replace(path)
+
+
+def _hardware() -> str:
+    import torch
+
+    if torch.cuda.is_available():
+        return f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
+    if torch.backends.mps.is_available():
+        return f"Apple GPU, torch {torch.__version__}"
+    return (
+        f"{platform.machine()} CPU, {torch.get_num_threads()} thread(s), torch {torch.__version__}"
+    )
