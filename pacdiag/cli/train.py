@@ -136,7 +136,7 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pacdiag.torch import Ensemble, devices, distributed, fit, predict, recipes
+    from pacdiag.torch import Ensemble, devices, distributed, fit, own_data, predict, recipes
     from pacdiag.torch.tasks import task_named
 
     method, result = _method(args), args.out / "test.npz"
@@ -149,6 +149,10 @@ def run(args: argparse.Namespace) -> None:
     data, task = _data(args, speak=world.rank == 0)
     if task == "regression" and not args.task and (method._bayesian or args.prior_sd):
         task = "gaussian"  # a posterior needs a likelihood
+    units = None
+    if task != "classification" and args.model in recipes.RECIPES:  # they start near unit scale
+        units = own_data.Units(data.train[1])
+        data = dataclasses.replace(data, train=(data.train[0], units.standardised(data.train[1])))
     train, validation = _subsets(data, args.train_size, args.validation_size)
     outputs = {"regression": 1, "gaussian": 2}.get(task, len(data.classes))
     rate = _DROPOUT * (method.name == "dropout")
@@ -164,16 +168,16 @@ def run(args: argparse.Namespace) -> None:
     if samples and (unused := set(flags) - {"batch_size", *["lr"] * hasattr(method, "lr")}):
         raise InputError(f"--{min(unused).replace('_', '-')} does not apply to {method.name}.")
 
-    ensemble = Ensemble(
-        factory, method._networks(check_count("--members", args.members)), seed=args.seed
-    )
+    if "weight_decay" in flags and method._prior_sd():
+        raise InputError(f"{method.name} has a prior in place of a weight decay: use --prior-sd.")
+    Ensemble(factory, 1)  # refuses a faulty factory before anything is replaced
     if args.overwrite and world.rank == 0 and result.exists():
         # Left here, they would pass for this run's. The old checkpoint, from which they can be
         # made again, stays until there is a new one.
         result.unlink()
         (args.out / "history.json").unlink(missing_ok=True)
     trained = fit(
-        ensemble,
+        factory,
         train,
         members=args.members,
         method=method,
@@ -207,9 +211,9 @@ def run(args: argparse.Namespace) -> None:
         if trained.certificate:
             print(f"From the training data alone:\n{trained.certificate}", file=sys.stderr)
         classes = data.classes or None
-        report = pacdiag.diagnose(
-            predict(trained, data.test, out=result, classes=classes, device=world.device)
-        )
+        members = [m if units is None else units.after(m) for m in trained.members]
+        options: dict[str, Any] = {"task": task, "classes": classes, "device": world.device}
+        report = pacdiag.diagnose(predict(members, data.test, out=result, **options))
         print(report.to_json() if args.json else report)
 
 
@@ -257,6 +261,7 @@ def _data(args: argparse.Namespace, speak: bool) -> tuple[Data, str]:
             (recipes.built_in_inputs(args.model, x), y) for x, y in (data.train, data.test)
         )
         data = dataclasses.replace(data, train=train, test=test)
+        data = own_data.standardised_columns(data) if train[0].ndim == 2 else data
     return data, task
 
 

@@ -102,6 +102,11 @@ class Source:
         self._n, self.steps = n, len(self._cuts) + 1
 
     @property
+    def drops_rows(self) -> bool:
+        sampler = self._data.batch_sampler if isinstance(self._data, DataLoader) else None
+        return bool(getattr(sampler, "drop_last", False))
+
+    @property
     def n_examples(self) -> int:
         if not isinstance(self._data, DataLoader):
             return self._n

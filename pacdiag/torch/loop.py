@@ -187,6 +187,7 @@ class Loop:
             stepper.state = {}  # the members are all that is still needed of it
             self.outcome = {
                 "members": [member.state_dict() for member in members],
+                "origins": stepper.origins[: len(members)],
                 "diagnostics": stepper.diagnostics,
                 "certificate": stepper.certificate and stepper.certificate.to_dict(),
             }

@@ -1,8 +1,10 @@
 """Small questions about, and uses of, a user's module."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -77,12 +79,29 @@ def with_weights(module: nn.Module, weights: Tensor) -> nn.Module:
     return own
 
 
-def refresh_batch_norm(module: nn.Module, batches: Iterable[Tensor]) -> None:
-    """Compute the statistics afresh, weighting batches by size. Frozen layers keep theirs."""
+def called_with(module: nn.Module, tensors: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+    """Run a module with other tensors. torch's functional_call corrupts a layer listed twice."""
+    own = dict(chain(module.named_parameters(), module.named_buffers()))
+    lent = {id(own[name]): tensor for name, tensor in tensors.items()}
+    holders: list[Any] = [h for part in module.modules() for h in (part._parameters, part._buffers)]
+    places = [(h, name, t) for h in holders for name, t in h.items() if id(t) in lent]
+    try:
+        for holder, name, tensor in places:
+            holder[name] = lent[id(tensor)]
+        return output_of(module, inputs)
+    finally:
+        for holder, name, tensor in places:
+            holder[name] = tensor
+
+
+def refresh_batch_norm(
+    module: nn.Module, batches: Iterable[Tensor], frozen: Container[str] = ()
+) -> None:
+    """Compute the statistics afresh, weighting batches by size. ``frozen`` layers keep theirs."""
     layers = {
         layer: layer.momentum
-        for layer in module.modules()
-        if isinstance(layer, BATCH_NORM) and (not layer.affine or layer.weight.requires_grad)
+        for name, layer in module.named_modules()
+        if isinstance(layer, BATCH_NORM) and name not in frozen
     }
     seen = 0
     with evaluating(module):

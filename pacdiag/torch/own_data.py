@@ -1,10 +1,12 @@
 """A user's training data in one .npz file, for ``pacdiag train``."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pacdiag._errors import InputError
 from pacdiag._types import Array
@@ -91,3 +93,32 @@ def _classes(labels: Array, path: Path) -> tuple[object, ...]:
 def _inputs(values: Array) -> Tensor:
     inputs = as_tensor(values, "inputs")
     return inputs / 255 if inputs.dtype == torch.uint8 and inputs.ndim > 2 else inputs
+
+
+class Units(nn.Module):
+    """Takes a network's standardised regression outputs back to the labels' units."""
+
+    def __init__(self, labels: Tensor) -> None:
+        super().__init__()
+        self.mean, self.sd = (
+            float(labels.double().mean()),
+            float(labels.double().std(0, False)) or 1.0,
+        )
+
+    def standardised(self, labels: Tensor) -> Tensor:
+        return (labels - self.mean) / self.sd
+
+    def after(self, network: nn.Module) -> nn.Module:
+        return nn.Sequential(network, self)
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        means, log_scales = outputs.double().tensor_split([1], dim=1)
+        return torch.cat([self.mean + self.sd * means, log_scales + math.log(self.sd)], 1)
+
+
+def standardised_columns(data: Data) -> Data:
+    """Standardise each feature of a table by the training examples."""
+    inputs = data.train[0].double()
+    mean, sd = inputs.mean(0), inputs.std(0, False)
+    train, test = (((x - mean) / sd.where(sd > 0, 1), y) for x, y in (data.train, data.test))
+    return replace(data, train=train, test=test)

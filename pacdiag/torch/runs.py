@@ -105,7 +105,8 @@ def finished_run(
 ) -> Run:
     members, diagnostics, certificate = trained, {}, None
     if outcome is not None:
-        drawn = [copied(trained[0], weights) for weights in outcome["members"]]
+        pairs = zip(outcome["origins"], outcome["members"], strict=True)
+        drawn = [copied(trained[origin], weights) for origin, weights in pairs]
         for m, member in enumerate(drawn):
             _method_of(settings)._dress(
                 member, randomness.derived(settings["seed"], randomness.DRAWS, 1, m)

@@ -17,7 +17,7 @@ from pacdiag.torch.batches import Batch, Source
 from pacdiag.torch.distributed import World
 from pacdiag.torch.ensemble import Ensemble
 from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import evaluating, float_type, output_of, trainable
+from pacdiag.torch.modules import evaluating, float_type, output_of, refresh_batch_norm, trainable
 from pacdiag.torch.recipes import Recipe
 from pacdiag.torch.tasks import Task, checked_labels
 
@@ -56,6 +56,7 @@ class Stepper:
         #: What `finish` found out.
         self.diagnostics: dict[str, float] = {}
         self.certificate: Certificate | None = None
+        self.origins = [0] * plan.members  # which network each member comes from
 
         for member in ensemble.to(self._device):
             if not member.training:  # otherwise, parts in evaluation mode are meant to be
@@ -78,6 +79,8 @@ class Stepper:
         self._check_optimizer()
         self.scaler = torch.amp.GradScaler(self._device.type, enabled=self._half == torch.float16)
         self._run: Callable[..., Tensor] = ensemble
+        if plan.compile and type(self)._gradients is not Stepper._gradients:
+            raise InputError(f"{method.name} swaps the weights at each pass, and is not compiled.")
         if plan.compile:
             try:
                 mode = None if plan.compile is True else plan.compile
@@ -107,6 +110,17 @@ class Stepper:
         for batch in self.source.epoch(0, 1):
             inputs = devices.moved(batch.inputs[0], self._device, self._dtype)
             yield inputs, self._labels(batch.labels)[0]
+
+    def _refreshed(self, member: nn.Module) -> nn.Module:
+        """Give new weights BatchNorm statistics of their own, in the layers that were training."""
+        frozen = {name for name, part in self.ensemble[0].named_modules() if not part.training}
+        refresh_batch_norm(member, (inputs for inputs, _ in self.data()), frozen)
+        self.plan.world.average_buffers(member)
+        return member
+
+    def _need_every_row(self) -> None:
+        if self.source.drops_rows:
+            raise InputError(f"{self.method.name} sums over all examples: turn drop_last off.")
 
     def _check_optimizer(self) -> None:
         if not isinstance(self.optimizer, Optimizer):

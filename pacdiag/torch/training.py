@@ -127,6 +127,11 @@ def fit(
     size = method._networks(check_count("members", members))
     if not isinstance(model, Ensemble):
         model = Ensemble(model, size, seed=seed)
+    elif method._needs_factory():
+        raise InputError(
+            "A certificate needs new networks, as an Ensemble may have seen this data already. "
+            "Pass the factory."
+        )
     elif len(model) != size:
         raise InputError(f"This run trains {size} networks, but the ensemble has {len(model)}.")
     prior_sd = None if prior_sd is None else check_positive("prior_sd", prior_sd)

@@ -107,6 +107,54 @@ def test_a_dropout_member_is_one_function_and_their_mean_is_the_networks():
     assert masks.mean().item() == pytest.approx(1, abs=0.05)
 
 
+def test_a_dropout_layer_that_is_used_twice_has_two_masks():
+    class Twice(nn.Linear):
+        def __init__(self):
+            super().__init__(6, 6)
+            self.drop = nn.Dropout()
+
+        def forward(self, inputs):
+            return self.drop(self.drop(super().forward(inputs)))
+
+    members = train(Twice, DATA, method="dropout", members=100).members
+    assert (members(INPUTS) != 0).float().mean().item() == pytest.approx(0.25, abs=0.07)
+
+
+@pytest.mark.parametrize("name", ["vi", "dca", "multiswag", "trajectory"])
+def test_unsaved_buffers_and_layers_listed_twice(name):
+    class Odd(nn.Sequential):
+        def __init__(self):
+            super().__init__(shared := nn.Linear(6, 6), nn.Tanh(), shared, nn.Linear(6, 3))
+            self.register_buffer("turn", torch.randn(6, 6), persistent=False)
+
+        def forward(self, inputs):
+            return super().forward(inputs @ self.turn)
+
+    method = methods.Trajectory(3) if name == "trajectory" else methods._BY_NAME[name]()
+    networks = Ensemble(Odd, method._networks(3))
+    before = [id(parameter) for parameter in networks.parameters()]
+    members = train(networks, DATA, method=method, epochs=4).members
+    assert [id(parameter) for parameter in networks.parameters()] == before
+    own = networks if len(networks) == 3 else [networks[0]] * 3
+    assert all(torch.equal(a.turn, b.turn) for a, b in zip(members, own, strict=True))
+
+
+@pytest.mark.parametrize("name", ["ensemble", "vi", "sgld", "sghmc", "swag", "laplace", "dca"])
+def test_the_command_learns_a_regression_in_any_units(name, tmp_path, command):
+    inputs = problem(500)[0][:, :2].numpy()
+    np.savez(
+        tmp_path / "own.npz",
+        x=10 * inputs + 50,
+        y=20 * (inputs[:, 0] + 0.3 * problem(500, 1)[0][:, 0].numpy()) + 100,
+    )
+    flags = f"--model mlp --task gaussian --method {name} --epochs 60 --json --quiet"
+    done = command(
+        "train", "--dataset", tmp_path / "own.npz", "--out", tmp_path / "run", *flags.split()
+    )
+    parts = json.loads(done.out)["decomposition"]
+    assert parts["log_loss"]["ensemble_loss"] < 3.8  # the noise alone gives 3.2, and a constant 4.5
+
+
 GRANULARITIES = ["channel", "layer", "block", "stage", "model"]
 
 
@@ -196,6 +244,7 @@ def test_a_learned_prior_never_sees_the_certified_examples_and_the_bound_holds(t
         (perceptron, {"method": "dropout"}, "needs a dropout layer"),
         (lambda: perceptron().append(nn.ReLU(True)), {"method": "laplace"}, "final nn.Linear"),
         (normalised, {"method": methods.VI("bound")}, "has no certificate"),
+        (Ensemble(perceptron, 1), {"method": methods.VI("bound")}, "Pass the factory"),
         (perceptron, {"method": "swag", "epochs": 1}, "two epochs"),
         (perceptron, {"method": "sgld", "optimizer": SGD}, "its own update"),
         (perceptron, {"method": "vi", "optimizer": SGD}, "already a weight decay"),

@@ -36,6 +36,10 @@ class Method:
         """Return how many networks are trained, for this many members."""
         return members
 
+    def _needs_factory(self) -> bool:
+        """Say whether the networks must be new, since a guarantee rests on what they have seen."""
+        return False
+
     def _prior_sd(self) -> float | None:
         """Return the prior's standard deviation where the user gives none."""
         return None

@@ -7,12 +7,11 @@ from itertools import chain
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from pacdiag._errors import InputError, check_choice, check_count
 from pacdiag.torch.losses import widened
 from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import copied
+from pacdiag.torch.modules import called_with, copied
 from pacdiag.torch.recipes import Recipe
 from pacdiag.torch.stepping import Stepper
 from pacdiag.torch.tasks import Task, gaussian_parts
@@ -86,7 +85,7 @@ class _Stepper(Stepper):
         return chosen
 
     def _pass(self, inputs: Tensor) -> Tensor:
-        self._outputs: Tensor = widened(functional_call(self.ensemble[0], self._pick(), inputs))
+        self._outputs: Tensor = widened(called_with(self.ensemble[0], self._pick(), inputs))
         return self._outputs[None]
 
     def _gradients(
@@ -131,7 +130,8 @@ class _Stepper(Stepper):
                 return [copied(network, {k: v.sum(0) / size for k, v in stacks.items()})]
             if self.method.granularity == "model":
                 return [copied(self.ensemble[m % size]) for m in range(self.plan.members)]
-            return [copied(network, self._pick()) for _ in range(self.plan.members)]
+            drawn = [copied(network, self._pick()) for _ in range(self.plan.members)]
+        return drawn if size == 1 else [self._refreshed(member) for member in drawn]
 
 
 def divergence(first: Tensor, second: Tensor, task: Task) -> Tensor:

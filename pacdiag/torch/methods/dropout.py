@@ -18,14 +18,22 @@ class FixedDropout(nn.Module):
     def __init__(self, layer: nn.Module, seed: int) -> None:
         super().__init__()
         self._kind, self.p, self._seed = type(layer), layer.p, seed
-        self._masks: dict[torch.Size, Tensor] = {}
+        self._masks: dict[tuple[int, torch.Size], Tensor] = {}
+        self.calls = 0  # in this forward pass: a layer that is used twice has two masks
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if (shape := inputs.shape[1:]) not in self._masks:
-            with randomness.seeded(self._seed):
-                self._masks[shape] = self._kind(self.p)(torch.ones(1, *shape))
-        self._masks[shape] = self._masks[shape].to(inputs.device)
-        return inputs * self._masks[shape].to(inputs.dtype)
+        self.calls += 1
+        if (key := (self.calls, inputs.shape[1:])) not in self._masks:
+            with randomness.seeded(randomness.derived(self._seed, self.calls)):
+                self._masks[key] = self._kind(self.p)(torch.ones(1, *key[1]))
+        self._masks[key] = self._masks[key].to(inputs.device)
+        return inputs * self._masks[key].to(inputs.dtype)
+
+
+def _rewind(member: nn.Module, inputs: object) -> None:
+    for part in member.modules():
+        if isinstance(part, FixedDropout):
+            part.calls = 0
 
 
 def _layers(network: nn.Module) -> list[str]:
@@ -60,6 +68,7 @@ class MCDropout(Method):
         return 1
 
     def _dress(self, member: nn.Module, seed: int) -> None:
-        for index, name in enumerate(_layers(member)):
-            layer = member.get_submodule(name)
+        member.register_forward_pre_hook(_rewind)
+        layers = {name: member.get_submodule(name) for name in _layers(member)}
+        for index, (name, layer) in enumerate(layers.items()):
             member.set_submodule(name, FixedDropout(layer, randomness.derived(seed, index)))

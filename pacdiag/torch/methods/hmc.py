@@ -27,14 +27,17 @@ class _Stepper(Collector):
 
     def _set_up(self) -> None:
         for part in self.ensemble[0].modules():
-            if isinstance(part, BATCH_NORM) or (isinstance(part, DROPOUT) and part.p > 0):
+            rate = part.p if isinstance(part, DROPOUT) else getattr(part, "dropout", 0)
+            if isinstance(part, BATCH_NORM) or (isinstance(rate, float) and rate > 0):
                 raise InputError(
                     f"HMC needs a likelihood that depends on the weights alone, so it cannot run a "
-                    f"network with {type(part).__name__}."
+                    f"network with {type(part).__name__}'s batch statistics or dropout."
                 )
         if self.plan.augment or self.plan.optimizer or self.plan.schedule:
             raise InputError("HMC takes no augmentation, optimizer or schedule.")
-        self.ensemble.eval()
+        self._need_every_row()
+        for part in self.ensemble.modules():  # cuDNN has no gradient of an RNN in evaluation
+            part.training = isinstance(part, nn.RNNBase)
         self._make_optimizer, self.make_schedule = partial(torch.optim.SGD, lr=0.0), None
         self.steps, self._warm_up = 1, math.floor(self.method.warm_up * self.plan.epochs)
         self._chosen = evenly(self._warm_up, self.plan.epochs, self._each, "epochs after warm-up")

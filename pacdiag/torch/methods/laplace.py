@@ -1,5 +1,6 @@
 """The Laplace approximation of the last layer's posterior."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -19,27 +20,29 @@ class _Stepper(Stepper):
     method: "Laplace"
 
     def _set_up(self) -> None:
+        self._need_every_row()
         network, inputs = self.ensemble[0], next(self.data())[0]
         linear = {
             part: name for name, part in network.named_modules() if isinstance(part, nn.Linear)
         }
         outputs, calls = _traced(network, list(linear), inputs)
-        if calls:
-            head, features, own = calls[-1]
-            # A Gaussian's scale may come from elsewhere, with only its mean from the head.
-            width = 1 if self.task.name == "gaussian" and own.shape[-1] == 1 else None
-            once = sum(call[0] is head for call in calls) == 1
-            if (
-                once
-                and features.ndim == 2
-                and torch.equal(own, outputs.view(len(own), -1)[:, :width])
-            ):
+        outputs = outputs.view(len(inputs), -1)
+        uses = Counter(id(p) for _, p in network.named_parameters(remove_duplicate=False))
+        for head, features, own in calls:
+            plain = uses[id(head.weight)] == 1 and sum(call[0] is head for call in calls) == 1
+            if plain and features.ndim == 2 and self._gives(own, outputs):
                 self._head = linear[head]
                 return
         raise InputError(
             "Last-layer Laplace needs a network whose outputs are those of a final nn.Linear "
-            "layer, and this one's are not."
+            "layer, with weights that are neither tied nor parametrised. This one's are not."
         )
+
+    def _gives(self, head: Tensor, outputs: Tensor) -> bool:
+        if self.task.name == "gaussian":  # the scale may come from elsewhere, and is then fixed
+            return torch.equal(head, outputs[:, : head.shape[1]])
+        same = head.shape == outputs.shape
+        return same and (torch.equal(head, outputs) or torch.allclose(head.log_softmax(1), outputs))
 
     def _curvatures(self, head: nn.Linear) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Yield the head's inputs, and the d and u of its outputs' Fisher matrix diag(d) - u u'."""
@@ -132,6 +135,10 @@ class Laplace(Method):
     _distributable = False
 
     kronecker: bool | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kronecker, bool | None):
+            raise InputError(f"kronecker must be true or false; got {self.kronecker!r}.")
 
     def _networks(self, members: int) -> int:
         return 1

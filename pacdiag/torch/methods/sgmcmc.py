@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
@@ -56,7 +56,7 @@ class _Stepper(Collector):
             raise InputError(
                 f"{method.name} has its own update: set its lr, and no optimizer or schedule."
             )
-        usual = (0.015 if method.momentum else 0.05) / (50 if self.task.kind == "means" else 1)
+        usual = (0.015 if method.momentum else 0.05) / (5 if self.task.kind == "means" else 1)
         settings: dict[str, Any] = {
             "momentum": method.momentum,
             "temperature": method.temperature,
@@ -69,6 +69,9 @@ class _Stepper(Collector):
         if method.cyclical:
             ends = sorted(self._chosen)
             self.make_schedule = lambda optimizer, _: LambdaLR(optimizer, partial(_cycle, ends))
+
+    def finish(self) -> list[nn.Module]:
+        return [self._refreshed(member) for member in super().finish()]
 
 
 def _cycle(ends: list[int], step: int) -> float:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, check_fraction, check_positive
 from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import flat, refresh_batch_norm, with_weights
+from pacdiag.torch.modules import flat, with_weights
 from pacdiag.torch.recipes import Recipe
 from pacdiag.torch.stepping import Stepper
 from pacdiag.torch.tasks import Task
@@ -38,13 +38,13 @@ class _Stepper(Stepper):
             ]
 
     def finish(self) -> list[nn.Module]:
-        size, made = len(self.ensemble), []
-        runs = sorted(m % size for m in range(self.plan.members))
-        for run in runs if isinstance(self.method, SWAG) else [0]:
-            made.append(member := with_weights(self.ensemble[run], self._draw(run)))
-            refresh_batch_norm(member, (inputs for inputs, _ in self.data()))
-            self.plan.world.average_buffers(member)
-        return made
+        if not isinstance(self.method, SWAG):
+            self.origins = [0]
+        else:
+            self.origins = sorted(m % len(self.ensemble) for m in range(self.plan.members))
+        return [
+            self._refreshed(with_weights(self.ensemble[r], self._draw(r))) for r in self.origins
+        ]
 
     def _draw(self, run: int) -> Tensor:
         mean: Tensor = self.state["mean"][run]

@@ -38,6 +38,7 @@ class Collector(Stepper):
         """Return each network's snapshots in order, without the earliest if there are too many."""
         kept = [(m, t) for t in range(len(self.state["kept"])) for m in range(len(self.ensemble))]
         chosen = sorted(kept[-self.plan.members :])
+        self.origins = [m for m, _ in chosen]
         return [copied(self.ensemble[m], self.state["kept"][t][m]) for m, t in chosen]
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from pacdiag._errors import (
     InputError,
@@ -21,7 +20,7 @@ from pacdiag.scoring.score import score
 from pacdiag.torch import randomness
 from pacdiag.torch.losses import second_order_loss
 from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import BATCH_NORM, evaluating, flat, with_weights
+from pacdiag.torch.modules import called_with, evaluating, flat, with_weights
 from pacdiag.torch.stepping import Stepper
 
 #: The surrogate of the error rate is the log loss at likelihoods of at least this, scaled to 1.
@@ -44,11 +43,6 @@ class _Stepper(Stepper):
             raise InputError("A learned prior or a bound needs the training data as tensors.")
         if method.objective == "bound":
             check_choice("With objective='bound', task", self.task.name, ("classification",))
-            if any(isinstance(part, BATCH_NORM) for part in network.modules()):
-                raise InputError(
-                    "BatchNorm's statistics are learned from the data and are not in the KL, so a "
-                    "network with it has no certificate."
-                )
         order = np.random.default_rng(randomness.derived(self.plan.seed, randomness.DRAWS, 0))
         rows = torch.from_numpy(order.permutation(self.n))
         self._prior_rows, self._rows = rows.tensor_split([round(method.prior_share * self.n)])
@@ -59,7 +53,7 @@ class _Stepper(Stepper):
             raise InputError("A learned prior needs two epochs, and examples on both sides.")
         first = self.prior_sd if method.prior_share else min(self.prior_sd, _FIRST_SD)
         self.extra["rho"] = nn.Parameter(
-            torch.full_like(flat(network), math.log(math.expm1(first)))
+            torch.full_like(flat(network), first + math.log(-math.expm1(-first)))
         )
         self._learning_prior = False
 
@@ -67,7 +61,15 @@ class _Stepper(Stepper):
         self._learning_prior = index < self._prior_epochs
         if self.method.prior_share:
             self.source.only = self._prior_rows if self._learning_prior else self._rows
-        return super().epoch(index)
+        before = {name: buffer.clone() for name, buffer in self.ensemble[0].named_buffers()}
+        yield from super().epoch(index)
+        if self.method.objective == "bound" and not self._learning_prior:
+            for name, buffer in self.ensemble[0].named_buffers():
+                if name not in before or not torch.equal(buffer, before[name]):
+                    raise InputError(
+                        f"The buffer {name!r} is learned from the data, as BatchNorm's are, and is "
+                        "not in the KL. So this network has no certificate."
+                    )
 
     def after_epoch(self, epoch: int) -> None:
         if epoch == self._prior_epochs:
@@ -91,8 +93,7 @@ class _Stepper(Stepper):
         noise = (sd * torch.randn_like(sd)).split([mean.numel() for mean in self._named.values()])
         pairs = zip(self._named.items(), noise, strict=True)
         weights = {name: mean + own.view(mean.shape) for (name, mean), own in pairs}
-        outputs: Tensor = functional_call(self.ensemble[0], weights, inputs)
-        return outputs
+        return called_with(self.ensemble[0], weights, inputs)
 
     def _gradients(
         self, inputs: Sequence[Tensor], labels: Sequence[Tensor], share: float
@@ -129,7 +130,7 @@ class _Stepper(Stepper):
                 self._certify()
             means, sd = flat(network), self._sd()
         return [
-            with_weights(network, means + sd * torch.randn_like(sd))
+            self._refreshed(with_weights(network, means + sd * torch.randn_like(sd)))
             for _ in range(self.plan.members)
         ]
 
@@ -162,7 +163,8 @@ class VI(Method):
 
     ``objective="bound"`` minimises a PAC-Bayes bound in place of the ELBO, and gives the run a
     ``certificate`` for the error rate of a fresh draw, from about ``draws`` of them. It holds with
-    probability 1 - ``delta`` if the factory and all settings were chosen without this data.
+    probability 1 - ``delta`` if the factory, with any pretrained weights, and all settings were
+    chosen without this data.
     """
 
     name = "vi"
@@ -183,6 +185,9 @@ class VI(Method):
 
     def _networks(self, members: int) -> int:
         return 1
+
+    def _needs_factory(self) -> bool:
+        return self.objective == "bound"
 
     def _prior_sd(self) -> float:
         return 0.03 if self.prior_share else 1.0
