@@ -1,0 +1,48 @@
+"""What the figures on Fashion-MNIST share."""
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    Pair = tuple[Tensor, Tensor]
+
+#: Okabe and Ito's, which hold under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vPX"
+GREY = "#666666"
+
+
+@cache
+def load(folder: Path | None, train_size: int, test_size: int) -> "tuple[Pair, Pair]":
+    """Return the first images of the training set and of the test set, with their labels."""
+    from pacdiag.torch import datasets
+
+    data = datasets.load("fashion-mnist", folder)
+    (x, y), (test_x, test_y) = data.train, data.test
+    return (x[:train_size].clone(), y[:train_size]), (test_x[:test_size], test_y[:test_size])
+
+
+def halved(images: "Tensor") -> "Tensor":
+    """Average each square of four pixels."""
+    from torch.nn.functional import avg_pool2d
+
+    return avg_pool2d(images, 2)
+
+
+def described(train_size: int, test_size: int) -> str:
+    return f"Fashion-MNIST, the first {train_size:,} training and {test_size:,} test images"
+
+
+def checkpoints(budget: str, folder: Path) -> Path | None:
+    """Only the paper's budget has epochs long enough to be worth a checkpoint each."""
+    return folder if budget == "paper" else None
+
+
+def rounded(values: Any, digits: int = 4) -> Any:
+    """Return a number, or nested lists of them, that is short in JSON."""
+    return np.asarray(values, float).round(digits).tolist()
