@@ -1,10 +1,15 @@
-"""Without torch, the doctests and tests of pacdiag.torch cannot even be imported."""
+"""Leave out what cannot even be imported without an extra."""
 
 from importlib.util import find_spec
 
-_PACKAGES = ("torch", "safetensors", "tqdm", "pooch")
-collect_ignore = [] if all(map(find_spec, _PACKAGES)) else ["pacdiag/torch", "tests/training"]
+_NEEDS = {
+    "pacdiag/torch": ("torch", "safetensors", "pooch"),
+    "tests/training": ("torch", "safetensors", "pooch"),
+    "pacdiag/scoring/device.py": ("torch",),
+    "pacdiag/scoring/kernels.py": ("numba",),
+}
+collect_ignore = [path for path, names in _NEEDS.items() if not all(map(find_spec, names))]
 
 
 def pytest_report_header():
-    return "pacdiag.torch is not tested: install the extra 'torch'" if collect_ignore else []
+    return [f"not tested, for want of an extra: {', '.join(collect_ignore)}"] * bool(collect_ignore)
