@@ -1,0 +1,62 @@
+"""What the figures on one-dimensional regression share. Drawing does not import this."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pacdiag.torch import Run
+
+
+class Regressor(nn.Module):
+    """A network for ``task="gaussian"`` whose noise is fixed. Dropout acts on hidden units only."""
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        start_sd: float,
+        noise: float = 1.0,
+        activation: Callable[[], nn.Module] = nn.Tanh,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.log_noise, self.mean = math.log(noise), nn.Sequential()
+        for before, after in itertools.pairwise(widths):
+            self.mean.extend([nn.Linear(before, after), activation()])
+            if dropout:
+                self.mean.append(nn.Dropout(dropout))
+        self.mean.append(nn.Linear(widths[-1], 1))
+        for parameter in self.parameters():
+            nn.init.normal_(parameter, std=start_sd)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return nn.functional.pad(self.mean(inputs), (0, 1), value=self.log_noise)
+
+
+def adam(lr: float, steps: int, n: int, batch_size: int) -> dict[str, Any]:
+    """Return `fit`'s options for about so many steps, the last fifth at a rate that falls to 0."""
+
+    def schedule(optimizer: torch.optim.Optimizer, total: int) -> torch.optim.lr_scheduler.LambdaLR:
+        return torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: min(1, 5 * (1 - t / total)))
+
+    return {
+        "epochs": math.ceil(steps / math.ceil(n / batch_size)),
+        "batch_size": batch_size,
+        "optimizer": partial(torch.optim.Adam, lr=lr, fused=True),
+        "schedule": schedule,
+    }
+
+
+def hmc_diagnostics(run: Run) -> dict[str, float | bool | None]:
+    """Return the run's diagnostics as JSON data, with `methods.HMC`'s rule for convergence."""
+    found = run.diagnostics
+    return {
+        **{
+            name: round(value, 4) if math.isfinite(value) else None for name, value in found.items()
+        },
+        "converged": found["r_hat"] <= 1.1 and not found["divergences"],
+    }
