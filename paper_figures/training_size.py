@@ -1,0 +1,168 @@
+"""Does an ensemble's gain vanish as the training set grows, as model averaging predicts?"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+import pacdiag
+from paper_figures.results import Job, Run
+
+#: The data's noise. Every model takes its standard deviation to be 1.
+NOISES = {"well-specified": 1, "misspecified": 3}
+PROBLEMS = {
+    "well-specified": "well specified: noise sd 1",
+    "misspecified": "misspecified: noise sd 3, modelled as 1",
+    "fashion-mnist": "Fashion-MNIST",
+}
+METHODS: dict[str, tuple[str, str, Literal["-", "--", ":"]]] = {
+    "ensemble": ("deep ensemble", "#0072B2", "-"),
+    "hmc": ("HMC", "#009E73", "--"),
+    "dropout": ("MC dropout", "#D55E00", ":"),
+}
+VERDICTS = {"combination": "o", "bma": "s", "inconclusive": "^"}
+
+
+class Budget(NamedTuple):
+    sizes: tuple[int, ...]
+    image_sizes: tuple[int, ...]
+    steps: int
+    image_steps: int
+    trajectories: int
+    leapfrog_steps: int
+
+
+BUDGETS = {
+    "paper": Budget(
+        (16, 80, 400, 2000, 10_000, 50_000), (500, 2500, 12_000, 60_000), 10_000, 50_000, 2000, 500
+    ),
+    "cpu": Budget((16, 80, 400, 2000), (500, 2500, 12_000, 60_000), 500, 2000, 200, 20),
+    "quick": Budget((16, 80), (500,), 10, 10, 8, 3),
+}
+
+
+def jobs(budget: str, data: Path | None) -> Iterator[Job]:
+    plan, seed = BUDGETS[budget], 0
+    for problem in NOISES:
+        for n in plan.sizes:
+            for method in METHODS:
+                work = partial(_regress, problem, method, n, seed, plan)
+                yield Job(f"{problem}-{method}-{n}", seed, "synthetic", work)
+    for n in plan.image_sizes:
+        work = partial(_classify, n, seed, plan, data)
+        yield Job(f"fashion-mnist-ensemble-{n}", seed, "Fashion-MNIST", work)
+
+
+def _regress(problem: str, method: str, n: int, seed: int, plan: Budget, out: Path) -> Run:
+    import torch
+
+    from pacdiag.torch import fit, methods, predict
+    from paper_figures import toys
+
+    def sample(size: int, stream: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Draw from a network of two tanh units. A smaller sample is the start of a larger."""
+        x, z = torch.tensor(np.random.default_rng((seed, stream)).normal(size=(size, 2))).float().T
+        return x[:, None], 2 * (2 * x).tanh() - 2 * (x - 1).tanh() + NOISES[problem] * z
+
+    options: dict[str, Any] = {"method": method, **toys.adam(0.03, plan.steps, n, 2000)}
+    if method == "hmc":
+        hmc = methods.HMC(warm_up=0.25, most_steps=plan.leapfrog_steps)
+        options = {"method": hmc, "epochs": plan.trajectories}
+    run = fit(
+        partial(toys.Regressor, (1, 10), 1.0, dropout=0.05 * (method == "dropout")),
+        sample(n, 0),
+        members=6,
+        task="gaussian",
+        prior_sd=1.0,
+        seed=seed,
+        progress=False,
+        **options,
+    )
+    found = _measured(problem, method, n, predict(run, sample(10_000, 1), batch_size=10_000))
+    return {**found, "hmc": toys.hmc_diagnostics(run)} if method == "hmc" else found
+
+
+def _classify(n: int, seed: int, plan: Budget, folder: Path | None, out: Path) -> Run:
+    from pacdiag.torch import datasets, fit, models, predict
+    from paper_figures import toys
+
+    data = datasets.load("fashion-mnist", folder)
+    run = fit(
+        models.mlp,
+        tuple(part[:n] for part in data.train),
+        members=4,
+        prior_sd=1.0,
+        seed=seed,
+        progress=False,
+        **toys.adam(0.003, plan.image_steps, n, 125),
+    )
+    return _measured("fashion-mnist", "ensemble", n, predict(run, data.test))
+
+
+def _measured(problem: str, method: str, n: int, predictions: pacdiag.Predictions) -> Run:
+    scores = pacdiag.score(predictions)
+    regime, losses = pacdiag.regime_test(scores), pacdiag.decompose(scores)
+    return {
+        "problem": problem,
+        "method": method,
+        "train_size": n,
+        "verdict": regime.verdict,
+        "p_value": regime.p_value,
+        "test_loss": losses.ensemble_loss,
+        "jensen_gap": losses.jensen_gap,
+        "gain": losses.gain,
+        "gain_interval": losses.to_dict()["gain_interval"],
+        "optimal_gain": regime.optimal_gain,
+    }
+
+
+def draw(runs: list[Run]) -> Figure:
+    figure = Figure((12, 7.2), layout="constrained")
+    axes = figure.subplots(2, len(PROBLEMS), sharex="col", sharey="row")
+    for (top, bottom), (problem, title) in zip(axes.T, PROBLEMS.items(), strict=True):
+        for method in METHODS:
+            own = [run for run in runs if (run["problem"], run["method"]) == (problem, method)]
+            own.sort(key=lambda run: run["train_size"])
+            _draw_curve(top, own, method, "jensen_gap")
+            _draw_curve(bottom, own, method, "optimal_gain")
+        top.set(title=title, xscale="log")
+        bottom.set_xlabel("training examples")
+        bottom.axhline(0.01, color="#999999", linewidth=0.8, zorder=0)
+        sizes = sorted({run["train_size"] for run in runs if run["problem"] == problem})
+        bottom.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        bottom.minorticks_off()
+    for ax, label in zip(
+        axes[:, 0], ("average member, equal", "best member, optimal"), strict=True
+    ):
+        ax.set_yscale("symlog", linthresh=1e-4, linscale=0.5)
+        ax.set(ylabel=f"gain over the {label} weights\n(nats)", ylim=(-3e-5, 3))
+        ax.yaxis.label.set_fontsize("small")
+
+    key = partial(Line2D, [], [], color="#555555", linestyle="")
+    handles = [
+        *(key(label=name, color=colour, linestyle=line) for name, colour, line in METHODS.values()),
+        *(key(label=f"verdict: {name}", marker=marker) for name, marker in VERDICTS.items()),
+        key(label="hollow: HMC not converged", marker="o", markerfacecolor="white"),
+    ]
+    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), fontsize="small")
+    figure.supxlabel(
+        "Falls in log loss on 10,000 test examples, to which the optimal weights are fitted. The "
+        "axis is linear below 0.0001.\nThe verdict is combination for any gain that the test "
+        "detects, and otherwise bma if the gain is estimated to be under the grey line.",
+        fontsize="small",
+    )
+    return figure
+
+
+def _draw_curve(ax: Axes, runs: list[Run], method: str, field: str) -> None:
+    _, colour, line = METHODS[method]
+    ax.plot([run["train_size"] for run in runs], [run[field] for run in runs], line, color=colour)
+    for run in runs:
+        face = "white" if "hmc" in run and not run["hmc"]["converged"] else colour
+        marker = VERDICTS[run["verdict"]]
+        ax.plot(run["train_size"], run[field], marker, color=colour, markerfacecolor=face, ms=7)
