@@ -117,14 +117,14 @@ def draw(runs: list[Run]) -> Figure:
     plots.corollary_5(cases, ax=right)
     for (dataset, model), point in PUBLISHED.items():
         left.plot(*point, "x", color="black")
-        label = f"published: {TITLES[dataset]} {TITLES[model]}"
+        label = f"{TITLES[dataset]} {TITLES[model]}"
         left.annotate(label, point, (7, -7), textcoords="offset points", fontsize="x-small")
     ends = 0, max(3.6, left.get_xlim()[1])
     left.plot(ends, ends, color="#555555", linewidth=1, zorder=1)
     left.set(xlim=ends, ylim=ends)
     reduced = sum(run["reduced"] for run in runs)
     figure.supxlabel(
-        "Four members a run. The talk calls the side where the ensemble beats its best member "
+        "Crosses are published. The talk calls the side where the ensemble beats its best member "
         f"model combination, and the other Bayesian model averaging.\n{reduced} of the {len(runs)} "
         "runs have a reduced budget. A marker gives the test's verdict, whichever side it is on.",
         fontsize="small",

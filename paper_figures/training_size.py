@@ -41,7 +41,7 @@ BUDGETS = {
     "paper": Budget(
         (16, 80, 400, 2000, 10_000, 50_000), (500, 2500, 12_000, 60_000), 10_000, 50_000, 2000, 500
     ),
-    "cpu": Budget((16, 80, 400, 2000), (500, 2500, 12_000, 60_000), 500, 2000, 200, 20),
+    "cpu": Budget((16, 80, 400, 2000), (500, 2500, 12_000, 60_000), 500, 2000, 200, 70),
     "quick": Budget((16, 80), (500,), 10, 10, 8, 3),
 }
 
@@ -71,7 +71,7 @@ def _regress(problem: str, method: str, n: int, seed: int, plan: Budget, out: Pa
 
     options: dict[str, Any] = {"method": method, **toys.adam(0.03, plan.steps, n, 2000)}
     if method == "hmc":
-        hmc = methods.HMC(warm_up=0.25, most_steps=plan.leapfrog_steps)
+        hmc = methods.HMC(warm_up=0.25, acceptance=0.95, most_steps=plan.leapfrog_steps)
         options = {"method": hmc, "epochs": plan.trajectories}
     run = fit(
         partial(toys.Regressor, (1, 10), 1.0, dropout=0.05 * (method == "dropout")),

@@ -13,7 +13,6 @@ from pacdiag.torch.methods.base import Method
 from pacdiag.torch.methods.trajectory import Collector, evenly
 from pacdiag.torch.modules import BATCH_NORM, DROPOUT, flat, trainable
 
-_TARGET_ACCEPTANCE = 0.8
 _DIVERGENT = 1000
 _WATCHED = 200
 _MOST_R_HAT = 1.1
@@ -97,8 +96,10 @@ class _Stepper(Collector):
         self._place(torch.where(taken, end, start))
         terms = torch.where(taken, after, before)
         if index < self._warm_up:
-            gain = 2 / (index + 1) ** 0.6
-            state["sizes"] = (sizes * (gain * (chances - _TARGET_ACCEPTANCE)).exp()).float()
+            gain = 0.4 / (1 - self.method.acceptance) / (index + 1) ** 0.6
+            state["sizes"] = (
+                sizes * (gain * (chances - self.method.acceptance)).clamp(min=-1.6).exp()
+            ).float()
         else:
             state["accepted"].append(float(taken.float().mean()))
             state["divergent"] += int((rise > _DIVERGENT).sum())
@@ -143,7 +144,7 @@ def split_r_hat(draws: Tensor) -> float:
 class HMC(Method):
     """``"hmc"``: evenly spaced states of several ``chains``. An epoch is one trajectory of each.
 
-    The first ``warm_up`` share of the epochs adapts each chain's step towards 80% acceptance. A
+    The first ``warm_up`` share of the epochs adapts each chain's step towards ``acceptance``. A
     trajectory runs for up to ``length``, by default pi / 2 prior standard deviations, in at most
     ``most_steps`` steps. The run's ``diagnostics`` hold the acceptance rate, the divergences, the
     step size, and the largest split R-hat of 200 training examples' log-likelihoods. An R-hat
@@ -157,12 +158,14 @@ class HMC(Method):
 
     chains: int = 3
     warm_up: float = 0.5
+    acceptance: float = 0.8
     length: float | None = None
     most_steps: int = 200
 
     def __post_init__(self) -> None:
         check_fraction("warm_up", self.warm_up)
         check_positive("length", 1 if self.length is None else self.length)
+        check_fraction("acceptance", self.acceptance)
         check_count("most_steps", self.most_steps)
 
     def _networks(self, members: int) -> int:
@@ -174,8 +177,9 @@ class HMC(Method):
     def _doubt(self, diagnostics: dict[str, float]) -> str | None:
         if diagnostics["r_hat"] <= _MOST_R_HAT and not diagnostics["divergences"]:
             return None
+        cure = "Raise its option acceptance" if diagnostics["divergences"] else "Run more epochs"
         return (
             f"HMC has not converged (R-hat {diagnostics['r_hat']:.2f}, "
             f"{diagnostics['divergences']:g} divergences, {diagnostics['acceptance_rate']:.0%} "
-            "accepted), so its members are no reference for the posterior. Run more epochs."
+            f"accepted), so its members are no reference for the posterior. {cure}."
         )

@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from paper_figures import NAMES, results
+from paper_figures.__main__ import main
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_figure_is_drawn_from_runs_that_say_how_they_were_made(name, tmp_path):
+    assert main([name, "--out", str(tmp_path)]) == 0
+    assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    for run in results.read(results.STORED / f"{name}.json"):
+        assert {"seed", "budget", "data", "hardware", "seconds"} <= run.keys()
+        assert run["budget"] != "quick"
+
+
+def test_training_resumes_run_by_run(tmp_path):
+    pytest.importorskip("torch")
+    path, made = tmp_path / "figure.json", []
+
+    def work(folder):
+        made.append(folder.name)
+        if made == ["a", "b"]:
+            raise KeyboardInterrupt
+        return {"value": len(made)}
+
+    jobs = [results.Job(key, 0, "toy", work) for key in "ab"]
+    with pytest.raises(KeyboardInterrupt):
+        results.complete(path, jobs, "cpu", tmp_path, "")
+    results.complete(path, jobs, "cpu", tmp_path, "")
+    results.complete(path, jobs[:1], "quick", tmp_path, "")
+    assert made == ["a", "b", "b", "a"]
+    assert [run["value"] for run in results.fullest(results.read(path))] == [1, 3]
+
+
+@pytest.mark.parametrize("name", ["misspecification", "dca"])
+def test_the_quick_budget(name, tmp_path):
+    pytest.importorskip("pacdiag.torch", exc_type=ImportError)
+    if not Path("/usr/share/datasets/fashion-mnist").is_dir():
+        pytest.skip("the package dataset-fashion-mnist is not installed")
+    assert main([name, "--train", "--out", str(tmp_path)]) == 0
+    runs = json.loads((tmp_path / f"{name}.json").read_text())["runs"]
+    assert {run["budget"] for run in runs} == {"quick"}
