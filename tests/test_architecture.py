@@ -10,7 +10,7 @@ LAYERS = [{"inputs"}, {"scoring"}, {"measures", "bounds"}, {"report", "plots"}, 
 LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 
 
-@pytest.mark.parametrize("folder", LEVELS)
+@pytest.mark.parametrize("folder", sorted(LEVELS))
 def test_no_layer_imports_a_later_one(folder):
     paths = list((PACKAGE / folder).rglob("*.py"))
     assert paths
