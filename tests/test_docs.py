@@ -34,3 +34,10 @@ def test_links():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.parametrize("module", ["pacdiag", "pacdiag.torch"])
+def test_the_reference_lists_every_public_name(module):
+    names = pytest.importorskip(module, exc_type=ImportError).__all__
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in names if f"`{name}`" not in page] == []
