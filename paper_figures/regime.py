@@ -35,6 +35,8 @@ class Budget(NamedTuple):
     batch_size: int
     lr: float
     train_size: int | None = None
+    #: "steps" is the paper's schedule, scaled. "one-cycle" suits a short run better.
+    schedule: str = "steps"
 
 
 # Their code sums the members' weight decays and averages their losses, so each of four members in
@@ -43,7 +45,10 @@ _WEIGHT_DECAY = 4 * 2e-4
 # The rate for LeNet5 is from an example in their README; their script's default is 0.1.
 BUDGETS = {
     "paper": {"lenet5": Budget(5, 250, 512, 0.001), "resnet20": Budget(5, 250, 512, 0.1)},
-    "cpu": {"lenet5": Budget(5, 10, 128, 0.02), "resnet20": Budget(2, 3, 128, 0.1)},
+    "cpu": {
+        "lenet5": Budget(5, 10, 128, 0.02),
+        "resnet20": Budget(2, 25, 128, 0.1, schedule="one-cycle"),
+    },
     "quick": {"lenet5": Budget(1, 1, 64, 0.02, 2000), "resnet20": Budget(1, 1, 64, 0.1, 500)},
 }
 
@@ -57,19 +62,33 @@ def jobs(budget: str, data: Path | None) -> Iterator[Job]:
     ]
     for seed in range(5):
         for dataset, model, method in [*cases, ("cifar10", "lenet5", "second-order")]:
-            if seed < BUDGETS[budget][model].repetitions:
+            settings = BUDGETS[budget][model]._asdict()
+            if seed < settings.pop("repetitions"):
+                key = f"{dataset}-{model}-{method}-{seed}"
                 work = partial(_train, dataset, model, method, seed, budget, data)
-                yield Job(f"{dataset}-{model}-{method}-{seed}", seed, TITLES[dataset], work)
+                yield Job(key, seed, TITLES[dataset], work, settings)
 
 
 def _train(
     dataset: str, model: str, method: str, seed: int, budget: str, folder: Path | None, out: Path
 ) -> Run:
     import torch
+    from torch.optim.lr_scheduler import OneCycleLR
 
     from pacdiag.torch import datasets, fit, models, predict
 
     data, plan = datasets.load(dataset, folder), BUDGETS[budget][model]
+
+    def one_cycle(optimizer: torch.optim.Optimizer, steps: int) -> OneCycleLR:
+        """Rise to the full rate over 15% of the steps, then fall linearly to nearly zero."""
+        return OneCycleLR(
+            optimizer,
+            plan.lr,
+            steps,
+            pct_start=0.15,
+            anneal_strategy="linear",
+            cycle_momentum=False,
+        )
 
     run = fit(
         partial(getattr(models, model), outputs=len(data.classes)),
@@ -86,7 +105,7 @@ def _train(
             weight_decay=_WEIGHT_DECAY,
             fused=True,
         ),
-        schedule="steps",
+        schedule=one_cycle if plan.schedule == "one-cycle" else plan.schedule,
         augment=data.augment,
         seed=seed,
         out=out,
@@ -97,7 +116,6 @@ def _train(
         "model": model,
         "method": method,
         "reduced": budget != "paper",
-        "epochs": plan.epochs,
         "seconds": round(sum(epoch.seconds for epoch in run.history), 1),  # over any resumptions
         **report.to_dict(),
     }

@@ -5,8 +5,9 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,16 @@ Run = dict[str, Any]
 
 
 class Job(NamedTuple):
-    """A run to make. ``work`` gets a folder for checkpoints, and returns JSON data."""
+    """A run to make. ``work`` gets a folder for checkpoints, and returns JSON data.
+
+    ``settings`` are stored with the run, and a stored run with other settings is made again.
+    """
 
     key: str
     seed: int
     data: str
     work: Callable[[Path], Run]
+    settings: Mapping[str, Any] = MappingProxyType({})
 
 
 def rounded(values: Any, digits: int = 4) -> Any:
@@ -65,9 +70,10 @@ def checkpoints(budget: str, folder: Path) -> Path | None:
 
 
 def complete(path: Path, jobs: Iterable[Job], budget: str, work: Path, note: str) -> None:
-    """Make the runs that the file lacks at this budget, and add each as soon as it ends."""
+    """Make the runs that the file lacks at this budget, and store each as soon as it ends."""
     for job in jobs:
-        if any((run["key"], run["budget"]) == (job.key, budget) for run in read(path)):
+        wanted = {"key": job.key, "budget": budget, **job.settings}
+        if any(wanted.items() <= run.items() for run in read(path)):
             continue
         print(f"{job.key}, at the {budget} budget", file=sys.stderr, flush=True)
         start = time.perf_counter()
@@ -79,9 +85,11 @@ def complete(path: Path, jobs: Iterable[Job], budget: str, work: Path, note: str
             "data": f"{job.data} ({note})" if note else job.data,
             "hardware": _hardware(),
             "seconds": round(time.perf_counter() - start, 1),
+            **job.settings,
             **found,
         }
-        lines = ",\n".join(json.dumps(each, allow_nan=False) for each in [*read(path), run])
+        others = [old for old in read(path) if (old["key"], old["budget"]) != (job.key, budget)]
+        lines = ",\n".join(json.dumps(each, allow_nan=False) for each in [*others, run])
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
         partial.write_text(

@@ -44,6 +44,21 @@ def test_training_resumes_run_by_run(tmp_path):
     assert [run["value"] for run in results.of_one_budget(results.read(path))] == [1, 3]
 
 
+def test_a_run_whose_settings_changed_is_made_again_and_replaces_the_old_one(tmp_path):
+    pytest.importorskip("torch")
+    path, made = tmp_path / "figure.json", []
+
+    def work(folder):
+        made.append(folder.name)
+        return {}
+
+    for epochs in 3, 3, 25:
+        job = results.Job("a", 0, "toy", work, {"epochs": epochs})
+        results.complete(path, [job], "cpu", tmp_path, "")
+    assert made == ["a", "a"]
+    assert [run["epochs"] for run in results.read(path)] == [25]
+
+
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "regime"])
 @pytest.mark.filterwarnings("ignore:HMC has not converged")
 def test_the_quick_budget(name, tmp_path):
