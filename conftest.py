@@ -4,9 +4,9 @@ from importlib.util import find_spec
 
 _NEEDS = {
     "pacdiag/torch": ("torch", "safetensors", "pooch"),
-    "tests/training": ("torch", "safetensors", "pooch"),
-    "pacdiag/scoring/device.py": ("torch",),
-    "pacdiag/scoring/kernels.py": ("numba",),
+    "tests/torch": ("torch", "safetensors", "pooch"),
+    "pacdiag/passes/backends/device.py": ("torch",),
+    "pacdiag/passes/backends/kernels.py": ("numba",),
 }
 collect_ignore = [path for path, names in _NEEDS.items() if not all(map(find_spec, names))]
 

@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 import pacdiag
-from pacdiag.scoring.tiling import thread_count
+from pacdiag.numerics.tiling import thread_count
 
 #: Each shape, and the most that `diagnose` may take on it, in multiples of the SciPy lines.
 SHAPES = {(10, 50_000, 1_000): 1.5, (50, 10_000, 100): 4.0, (10, 1_000_000, 10): 4.0}

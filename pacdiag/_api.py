@@ -2,11 +2,10 @@
 
 from pacdiag._errors import InputError
 from pacdiag._version import __version__
+from pacdiag.blending.combine import combine
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.certify import certify
-from pacdiag.inputs.estimators import from_sklearn
-from pacdiag.inputs.load import load
-from pacdiag.inputs.predictions import Predictions
+from pacdiag.files.load import load
 from pacdiag.measures.calibration import Calibration, calibration
 from pacdiag.measures.confidence import coverage, reliability, temperature_scaling
 from pacdiag.measures.decomposition import Decomposition, decompose
@@ -18,12 +17,14 @@ from pacdiag.measures.members import leave_one_out, prune, size_curve
 from pacdiag.measures.regime import Regime, regime_test
 from pacdiag.measures.uncertainty import Uncertainty, uncertainty
 from pacdiag.measures.weights import Weights, fit_weights
+from pacdiag.predictions.estimators import from_sklearn
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.report.compare import compare, shift
 from pacdiag.report.diagnose import diagnose
 from pacdiag.report.multilabel import MultiLabelReport
 from pacdiag.report.report import Report
 from pacdiag.scoring.accumulator import Accumulator
-from pacdiag.scoring.score import combine, score
+from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores
 from pacdiag.scoring.shards import Shards
 

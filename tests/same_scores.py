@@ -4,8 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pacdiag
-
-from .helpers import assert_same, noisy_logits
+from tests.helpers import assert_same, noisy_logits
 
 
 def padded_tokens():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from .helpers import need_training
+from tests.helpers import need_training
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("p*/**/README.md")), *sorted(ROOT.glob("docs/*.md"))]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from .helpers import need_training, words
+from tests.helpers import need_training, words
 
 ROOT = Path(__file__).parent.parent
 COMBINATION = "Regime: model combination"

@@ -4,8 +4,7 @@ import pytest
 
 from paper_figures import NAMES, regime, results
 from paper_figures.__main__ import main
-
-from .helpers import need_training
+from tests.helpers import need_training
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -8,10 +8,9 @@ import pytest
 from pytest import approx  # noqa: PT013
 
 import pacdiag
-from pacdiag.inputs.predictions import assemble
-from pacdiag.scoring.temperature import fit_temperatures
-
-from .helpers import noisy_logits, refused, words
+from pacdiag.passes.temperature import fit_temperatures
+from pacdiag.predictions.predictions import assemble
+from tests.helpers import noisy_logits, refused, words
 
 
 def test_a_confidence_of_one_is_in_the_last_bin():

@@ -8,9 +8,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import pacdiag
 from pacdiag.measures.decomposition import log_terms
-from pacdiag.scoring import tiling
-
-from .helpers import assert_same, noisy_logits
+from pacdiag.numerics import tiling
+from tests.helpers import assert_same, noisy_logits
 
 # Ordinary values, nearly equal ones (where h cancels), tiny likelihoods and hard zeros.
 LOG_LIKELIHOODS = arrays(

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import pacdiag
-
-from .helpers import words
+from tests.helpers import words
 
 
 def tolerance(section, key):

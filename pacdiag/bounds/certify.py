@@ -12,7 +12,7 @@ from pacdiag.bounds import direct, log_loss, posterior, vote
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.request import Request
 from pacdiag.bounds.voters import Voters
-from pacdiag.scoring.mixing import SMOOTHING
+from pacdiag.numerics.mixing import SMOOTHING
 from pacdiag.scoring.scores import OUT_OF_BAG_ONLY, Scores, require_scores, weights_for
 
 INEQUALITIES = ("bernstein", "kl")

@@ -10,14 +10,14 @@ from pacdiag._types import Array, Floats
 from pacdiag.bounds import log_loss
 from pacdiag.bounds.candidates import candidates
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.bounds.inequalities import binomial_upper, kl_upper
 from pacdiag.bounds.request import Request
 from pacdiag.bounds.tuning import tune
 from pacdiag.bounds.voters import Voters
-from pacdiag.scoring import class_pass, solvers
-from pacdiag.scoring.mixing import likelihood_ratios, smooth, vote, vote_errors
-from pacdiag.scoring.scores import column, source, subset
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics import solvers
+from pacdiag.numerics.inequalities import binomial_upper, kl_upper
+from pacdiag.numerics.mixing import likelihood_ratios, smooth, vote, vote_errors
+from pacdiag.passes import class_pass
+from pacdiag.scoring.scores import column, grouping_of, source, subset
 
 _PURPOSE = "A direct certificate"
 _REFITTED = "It covers these weights only, and not a refit on all the examples."
@@ -29,14 +29,14 @@ def fixed(request: Request) -> Certificate:
 
 def split(request: Request) -> Certificate:
     """Tune on a fifth of the examples, and count on the rest."""
-    return _tuned_then_counted(request, "split", *units_of(request.scores).split(5))
+    return _tuned_then_counted(request, "split", *grouping_of(request.scores).split(5))
 
 
 def cross(request: Request) -> Certificate:
     """Tune on each half, count on the other, and keep the weights with the smaller bound."""
     halved, parts = (
         dataclasses.replace(request, delta=request.delta / 2),
-        units_of(request.scores).split(2),
+        grouping_of(request.scores).split(2),
     )
     both = [_tuned_then_counted(halved, "cross", a, b) for a, b in (parts, parts[::-1]) if len(b)]
     return dataclasses.replace(min(both, key=lambda c: c.value), delta=request.delta)
@@ -62,16 +62,16 @@ def _counted(request: Request, bound: str, chosen: str, cost: float = 0.0) -> Ce
     else:
         column(scores, "confidence", _PURPOSE)
         predicted = column(scores.with_weights(request.weights), "mixture_predicted", _PURPOSE)
-    rate = float(units_of(scores).mean(predicted != column(scores, "labels", _PURPOSE)))
+    rate = float(grouping_of(scores).mean(predicted != column(scores, "labels", _PURPOSE)))
     value, inequality = _limit(request, rate, cost)
     return request.answer(bound, value, rate, chosen, inequality=inequality, kl=cost)
 
 
 def _limit(request: Request, rate: float, cost: float) -> tuple[float, str]:
-    units, log_delta = units_of(request.scores), math.log(request.delta) - cost
-    if units.grouped:  # a group's error rate is not 0 or 1
-        return kl_upper(rate, -log_delta / units.count), "kl"
-    return binomial_upper(round(rate * units.count), units.count, log_delta), "binomial"
+    grouping, log_delta = grouping_of(request.scores), math.log(request.delta) - cost
+    if grouping.grouped:  # a group's error rate is not 0 or 1
+        return kl_upper(rate, -log_delta / grouping.count), "kl"
+    return binomial_upper(round(rate * grouping.count), grouping.count, log_delta), "binomial"
 
 
 def _tuned_then_counted(
@@ -94,7 +94,7 @@ def _stacked(request: Request) -> Floats:
     if (classes := request.scores.n_classes) is None:
         raise Unavailable(f"{_PURPOSE} needs the number of classes: pass classes= (--classes).")
     ratios = likelihood_ratios(smooth(table, classes, request.smoothing))
-    return solvers.best_mixture(ratios, units_of(request.scores).emphasis)[0]
+    return solvers.best_mixture(ratios, grouping_of(request.scores).emphasis)[0]
 
 
 def _searched(request: Request) -> tuple[Floats, Floats, Array]:

@@ -14,11 +14,12 @@ import numpy as np
 
 from pacdiag._types import Floats
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.bounds.inequalities import bernstein_upper, kl_divergence, kl_upper
 from pacdiag.bounds.request import Request
-from pacdiag.scoring.mixing import smooth
-from pacdiag.scoring.tiling import per_example, weighted
-from pacdiag.scoring.units import Units, units_of
+from pacdiag.numerics.grouping import Grouping
+from pacdiag.numerics.inequalities import bernstein_upper, kl_divergence, kl_upper
+from pacdiag.numerics.mixing import smooth
+from pacdiag.numerics.tiling import per_example, weighted
+from pacdiag.scoring.scores import grouping_of
 
 #: How many members X draws, and so how many times the bound pays KL(weights, prior).
 DRAWS = {"direct": 0, "first_order": 1, "second_order": 2}
@@ -29,16 +30,16 @@ def certificate(request: Request, variable: str, bound: str, chosen: str) -> Cer
     scores, ceiling, draws = request.scores, request.ceiling, DRAWS[variable]
     assert scores.log_likelihoods is not None
     assert scores.n_classes is not None
-    units = units_of(scores)
+    grouping = grouping_of(scores)
     mean, variance = _moments(
         variable,
         scores.log_likelihoods,
         request.weights,
         scores.n_classes,
         request.smoothing,
-        units,
+        grouping,
     )
-    n, mean = units.count, min(mean, ceiling)
+    n, mean = grouping.count, min(mean, ceiling)
     kl = kl_divergence(request.weights, scores.prior) if draws else 0.0
     if request.inequality == "bernstein":
         value = bernstein_upper(mean, variance, ceiling, draws * kl, n, request.delta)
@@ -54,7 +55,7 @@ def _moments(
     weights: Floats,
     n_classes: int,
     smoothing: float,
-    units: Units,
+    grouping: Grouping,
 ) -> tuple[float, float]:
     """Return the mean and variance of X over the examples and the members it draws.
 
@@ -77,5 +78,5 @@ def _moments(
         cross = weighted(weights, excess * squares)
         return [gibbs - second / 2, (loss_variance - cross) / 2 + (fourth + second**2) / 8]
 
-    means, variances = map(units.means, per_example(work, log_likelihoods))
+    means, variances = map(grouping.means, per_example(work, log_likelihoods))
     return max(float(means.mean()), 0.0), max(float(variances.mean() + means.var()), 0.0)

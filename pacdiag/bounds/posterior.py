@@ -8,11 +8,10 @@ import numpy as np
 
 from pacdiag._errors import InputError, check_count
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.bounds.inequalities import kl_upper
 from pacdiag.bounds.request import Request
-from pacdiag.scoring.mixing import smooth
-from pacdiag.scoring.scores import column
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.inequalities import kl_upper
+from pacdiag.numerics.mixing import smooth
+from pacdiag.scoring.scores import column, grouping_of
 
 _ASSUMPTIONS = (
     "The prior was chosen without them, and the KL given is that of the posterior from it.",
@@ -30,10 +29,10 @@ def certificate(request: Request, kl: object, draws: object) -> Certificate:
         )
     if np.ptp(request.weights) > 1e-12:
         raise InputError(f"{purpose} is for equally weighted draws: leave the weights out.")
-    units = units_of(scores)
-    if units.grouped and draws is not None:
+    grouping = grouping_of(scores)
+    if grouping.grouped and draws is not None:
         raise InputError("With groups=, each member must be one draw: leave draws= out.")
-    n, most = units.count, scores.n_members * units.count
+    n, most = grouping.count, scores.n_members * grouping.count
     count = check_count("draws", scores.n_members if draws is None else draws)
     if count > most:
         raise InputError(f"draws is {count:,}, but there are only {most:,} predictions.")
@@ -41,10 +40,10 @@ def certificate(request: Request, kl: object, draws: object) -> Certificate:
     if request.loss == "log":
         assert scores.n_classes is not None
         table = column(scores, "log_likelihoods", purpose)
-        mean = -float(units.mean(smooth(table, scores.n_classes, request.smoothing)).mean())
+        mean = -float(grouping.mean(smooth(table, scores.n_classes, request.smoothing)).mean())
     else:
         wrong = column(scores, "predicted", purpose) != column(scores, "labels", purpose)
-        mean = float(units.mean(wrong).mean())
+        mean = float(grouping.mean(wrong).mean())
     log_delta = math.log(request.delta)
     on_sample = kl_upper(min(max(mean / ceiling, 0), 1), (math.log(2) - log_delta) / count)
     value = kl_upper(on_sample, (float(kl) + math.log(4 * math.sqrt(n)) - log_delta) / n)

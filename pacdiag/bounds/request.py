@@ -7,9 +7,8 @@ from typing import Any
 from pacdiag._errors import Unavailable
 from pacdiag._types import Floats
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.scoring.mixing import SMOOTHING
-from pacdiag.scoring.scores import Scores, column
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.mixing import SMOOTHING
+from pacdiag.scoring.scores import Scores, column, grouping_of
 
 _INDEPENDENT = "The examples are independent draws from the distribution of the new data."
 _GROUPED = "The groups are independent draws like new ones, and the loss is a group's average."
@@ -60,13 +59,13 @@ class Request:
         """Fill in a certificate. ``assumed`` comes on top of independent, unseen data."""
         empirical = min(max(empirical, 0.0), self.ceiling)
         unseen = _HELD_OUT if self.scores.out_of_bag is None else _OUT_OF_BAG
-        units = units_of(self.scores)
-        independent = _GROUPED if units.grouped else _INDEPENDENT
+        grouping = grouping_of(self.scores)
+        independent = _GROUPED if grouping.grouped else _INDEPENDENT
         usual: dict[str, Any] = {
             "inequality": self.inequality,
             "weights": self.weights,
             "kl": 0.0,
-            "n_examples": units.count,
+            "n_examples": grouping.count,
             "assumptions": (independent, *[unseen] * held_out, *assumed),
         }
         return Certificate(

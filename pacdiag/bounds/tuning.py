@@ -6,7 +6,7 @@ import scipy
 from pacdiag._types import Floats
 from pacdiag.bounds.vote import BOUNDS, best_lambda
 from pacdiag.bounds.voters import Voters
-from pacdiag.scoring.solvers import softmax
+from pacdiag.numerics.solvers import softmax
 
 #: The C-bounds are left out: they are flat where they are vacuous, and rarely the tightest.
 TUNABLE = tuple(name for name in BOUNDS if name not in ("c1", "c2", "ctd"))

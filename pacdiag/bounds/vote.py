@@ -14,8 +14,8 @@ import scipy
 
 from pacdiag._errors import InputError
 from pacdiag._types import Floats
-from pacdiag.bounds.inequalities import kl_lower, kl_upper, xi
 from pacdiag.bounds.voters import Moments
+from pacdiag.numerics.inequalities import kl_lower, kl_upper, xi
 
 #: The offsets mu of the two bounds that must pay for choosing one.
 _OFFSETS = (-0.5 + np.arange(40) / 40)[:, None]

@@ -7,9 +7,8 @@ import numpy as np
 
 from pacdiag._errors import InputError, Unavailable
 from pacdiag._types import Array, Floats
-from pacdiag.bounds.inequalities import kl_divergence
-from pacdiag.scoring.scores import Scores, column, require_scores
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.inequalities import kl_divergence
+from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 #: Values multiplied at once. Counts in float32 are exact below 2^24 examples.
 _CHUNK = 1 << 22
@@ -52,15 +51,15 @@ class Voters:
             table = column(scores, "predicted", purpose, out_of_bag=True)
             labels = column(scores, "labels", purpose, out_of_bag=True)
 
-        self.prior, units = scores.prior, units_of(scores)
+        self.prior, grouping = scores.prior, grouping_of(scores)
         both, first, counts = np.zeros((3, size, size))
         for rows in _chunks(table):
             if predictor == "average":
                 wrong = -np.expm1(table[:, rows])
             else:
                 wrong = (table[:, rows] != labels[rows]).astype(np.float32)
-            if units.emphasis is not None:
-                shares = units.emphasis[rows] * (units.count / scores.n_examples)
+            if grouping.emphasis is not None:
+                shares = grouping.emphasis[rows] * (grouping.count / scores.n_examples)
                 first += (wrong @ shares)[:, None]
                 wrong = wrong * np.sqrt(shares)
             elif mask is None:
@@ -72,7 +71,7 @@ class Voters:
                 counts += seen @ seen.T
             both += wrong @ wrong.T
         if mask is None:
-            counts += units.count
+            counts += grouping.count
         self._counts, divisor = counts, np.maximum(counts, 1)
         self.n_single, self.n_pair = int(counts.diagonal().min()), int(counts.min())
         self.errors: Floats = first.diagonal() / divisor.diagonal()
@@ -96,7 +95,7 @@ class Voters:
             )
         if unlabelled.names != scores.names or unlabelled.class_names != scores.class_names:
             raise InputError("unlabelled must score the same members, with the same classes.")
-        if units_of(scores).grouped or units_of(unlabelled).grouped:
+        if grouping_of(scores).grouped or grouping_of(unlabelled).grouped:
             raise InputError("unlabelled= cannot be combined with groups=.")
         predicted = column(unlabelled, "predicted", "Disagreement")
         if np.array_equal(predicted, column(scores, "predicted", "Disagreement", out_of_bag=True)):

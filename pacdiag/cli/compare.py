@@ -41,7 +41,7 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pacdiag.inputs.files import short_names
+    from pacdiag.files.formats.paths import short_names
 
     # A path such as lr=0.1/test.npz is no name.
     pairs = [

@@ -7,7 +7,7 @@ from typing import Any
 
 from pacdiag._errors import InputError
 from pacdiag._types import KINDS
-from pacdiag.cli import scale
+from pacdiag.cli import reading
 
 _DESCRIPTION = """\
 Say whether a mixture of your models beats the best of them, why, and what can be
@@ -71,7 +71,7 @@ def register(commands: Any) -> None:
         ("--delta", 0.05, "accepted probability that a guarantee fails"),
     ):
         add(flag, type=float, default=default, metavar="X", help=f"{meaning} (default: {default})")
-    scale.add_arguments(parser)
+    reading.add_arguments(parser)
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
@@ -116,7 +116,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.html and not args.html.lower().endswith((".html", ".htm")):
         raise InputError(f"--html takes the page to write, ending in .html; got {args.html!r}.")
-    data, ensemble = scale.read(args, reading_options(args))
+    data, ensemble = reading.read(args, reading_options(args))
     report = diagnose(
         data,
         **ensemble,

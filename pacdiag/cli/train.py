@@ -17,7 +17,7 @@ from pacdiag._words import some
 
 if TYPE_CHECKING:
     from pacdiag.torch.datasets import Data
-    from pacdiag.torch.methods.base import Method
+    from pacdiag.torch.engine.method import Method
 
 _HISTORY_VERSION = 1
 _DROPOUT = 0.05
@@ -134,8 +134,9 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pacdiag.torch import Ensemble, devices, distributed, fit, own_data, predict, recipes
-    from pacdiag.torch.tasks import task_named
+    from pacdiag.torch import Ensemble, fit, predict, recipes, user_data
+    from pacdiag.torch.engine import devices, distributed
+    from pacdiag.torch.engine.tasks import task_named
 
     method, result = _method(args), args.out / "test.npz"
     world = distributed.join(devices.choose_device(args.device))
@@ -149,7 +150,7 @@ def run(args: argparse.Namespace) -> None:
         task = "gaussian"  # a posterior needs a likelihood
     units = None
     if task != "classification" and args.model in recipes.RECIPES:  # they start near unit scale
-        units = own_data.Units(data.train[1])
+        units = user_data.Units(data.train[1])
         data = dataclasses.replace(data, train=(data.train[0], units.standardised(data.train[1])))
     train, validation = _subsets(data, args.train_size, args.validation_size)
     outputs = {"regression": 1, "gaussian": 2}.get(task, len(data.classes))
@@ -240,13 +241,13 @@ def _method(args: argparse.Namespace) -> Method:
 
 
 def _data(args: argparse.Namespace, speak: bool) -> tuple[Data, str]:
-    from pacdiag.torch import datasets, own_data, recipes
+    from pacdiag.torch import datasets, recipes, user_data
 
     if not args.dataset.lower().endswith(".npz"):
         if args.task not in (None, "classification"):
             raise InputError(f"--task {args.task} needs a .npz file of your own.")
         return datasets.load(args.dataset, args.data), "classification"
-    data, task, notes = own_data.read(Path(args.data or "", args.dataset), args.task)
+    data, task, notes = user_data.read(Path(args.data or "", args.dataset), args.task)
     for note in notes if speak else ():
         print(note, file=sys.stderr)
     if args.model in recipes.RECIPES:
@@ -254,7 +255,7 @@ def _data(args: argparse.Namespace, speak: bool) -> tuple[Data, str]:
             (recipes.built_in_inputs(args.model, x), y) for x, y in (data.train, data.test)
         )
         data = dataclasses.replace(data, train=train, test=test)
-        data = own_data.standardised_columns(data) if train[0].ndim == 2 else data
+        data = user_data.standardised_columns(data) if train[0].ndim == 2 else data
     return data, task
 
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from pacdiag._errors import Unavailable
 from pacdiag._types import Array
-from pacdiag.scoring.scores import Scores, column
-from pacdiag.scoring.tiling import per_example
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.tiling import per_example
+from pacdiag.scoring.scores import Scores, column, grouping_of
 
 _LEAST_FOR_CHANCE = 100
 _STANDARD_ERRORS = 3
@@ -27,7 +26,7 @@ def disagreement(scores: Scores) -> float:
         return [(place - starts).sum(axis=1)]
 
     pairs = per_example(agreeing_pairs, predicted)[0]
-    return float(1 - units_of(scores).mean(pairs) / math.comb(size, 2))
+    return float(1 - grouping_of(scores).mean(pairs) / math.comb(size, 2))
 
 
 def members_at_chance(scores: Scores) -> list[str]:

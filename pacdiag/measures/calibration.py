@@ -10,10 +10,9 @@ from pacdiag._errors import InputError, check_choice, check_count
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
 from pacdiag.measures.estimates import estimates
-from pacdiag.scoring.revisit import revisit
-from pacdiag.scoring.scores import Scores, column, require_scores
-from pacdiag.scoring.tile import TIE
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.mixing import TIE
+from pacdiag.scoring.log_probs import revisit
+from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -93,17 +92,17 @@ def calibration(
     if definition == "positive_class" and scores.n_classes != 2:
         raise InputError(f"The positive-class ECE needs two classes; there are {scores.n_classes}.")
 
-    units = units_of(scores)
+    grouping = grouping_of(scores)
 
     def ece(predicted: Array, confidence: Floats) -> float:
         if definition == "top_label":
-            return ece_of(confidence, predicted == labels, bins, binning, units.emphasis)
+            return ece_of(confidence, predicted == labels, bins, binning, grouping.emphasis)
         positive = np.where(predicted == 1, confidence, 1 - confidence)
-        return ece_of(positive, labels == 1, bins, binning, units.emphasis)
+        return ece_of(positive, labels == 1, bins, binning, grouping.emphasis)
 
     scores = scores.with_weights(weights)
     if definition == "class_wise":
-        eces = _class_wise(scores, bins, binning, units.emphasis)
+        eces = _class_wise(scores, bins, binning, grouping.emphasis)
     else:
         tops = [scores.mixture_predicted, *column(scores, "predicted", "Calibration")]
         eces = np.array(list(map(ece, tops, [scores.mixture_confidence, *confidences])))  # type: ignore[arg-type]
@@ -114,7 +113,7 @@ def calibration(
         binning=binning,
         member_eces=eces[1:],
         **estimates(
-            units,
+            grouping,
             confidence_level,
             accuracy=column(scores, "mixture_predicted", "Calibration") == labels,
             brier_score=scores.mixture_brier,

@@ -7,22 +7,21 @@ import numpy as np
 from pacdiag._errors import InputError, check_choice, check_fraction
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
-from pacdiag.bounds.inequalities import binomial_interval
-from pacdiag.inputs.predictions import assemble
 from pacdiag.measures.calibration import bin_indices, ece_of
 from pacdiag.measures.estimates import estimates
 from pacdiag.measures.members import difference, halves
-from pacdiag.scoring.revisit import mixture, normalised, revisit
-from pacdiag.scoring.scores import Scores, column, require_scores, source
-from pacdiag.scoring.temperature import fit_temperatures
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.inequalities import binomial_interval
+from pacdiag.passes.temperature import fit_temperatures
+from pacdiag.predictions.predictions import assemble
+from pacdiag.scoring.log_probs import mixture, normalised, revisit
+from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores, source
 
 
 def _outcomes(scores: Scores, purpose: str) -> tuple[Floats, Array, Floats]:
     """Return the mixture's confidence, whether it is right, and each row's weight."""
     column(require_scores(scores), "confidence", purpose)
     right = column(scores, "mixture_predicted", purpose) == column(scores, "labels", purpose)
-    emphasis = units_of(scores).emphasis
+    emphasis = grouping_of(scores).emphasis
     weights = np.ones(len(right)) if emphasis is None else emphasis
     return column(scores, "mixture_confidence", purpose), right, weights
 
@@ -75,7 +74,7 @@ def reliability(
         counts=tuple(n.tolist()),
         confidence=np.bincount(index, weights * confidence) / mass,
         accuracy=np.bincount(index, weights * right) / mass,
-        intervals=None if units_of(scores).grouped else np.array(intervals),
+        intervals=None if grouping_of(scores).grouped else np.array(intervals),
         confidence_level=confidence_level,
     )
 
@@ -200,15 +199,15 @@ def temperature_scaling(
         return np.array([-before[at], -after[at], after.max(1), after.argmax(1) == labels[rows]])
 
     before, after, top, still_right = np.hstack(revisit(test, work, purpose))
-    units = units_of(test)
+    grouping = grouping_of(test)
     return TemperatureScaling(
         scaled=scaled,
         temperatures=temperatures,
-        loss_before=float(units.mean(before)),
-        loss_after=float(units.mean(after)),
+        loss_before=float(grouping.mean(before)),
+        loss_after=float(grouping.mean(after)),
         ece_before=ece_of(confidence, right, 15, "equal_width", weights),
         ece_after=ece_of(np.exp(top), still_right, 15, "equal_width", weights),
-        n_examples=units.count,
+        n_examples=grouping.count,
         confidence_level=confidence_level,
-        **estimates(units, confidence_level, gain=difference(before, after)),
+        **estimates(grouping, confidence_level, gain=difference(before, after)),
     )

@@ -8,12 +8,11 @@ import numpy as np
 
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
+from pacdiag.losses.choice import choose_loss, residuals
 from pacdiag.measures.estimates import estimates
-from pacdiag.measures.losses import choose_loss, residuals
-from pacdiag.scoring.mixing import active, relative, vote
-from pacdiag.scoring.scores import Scores, column, weights_for
-from pacdiag.scoring.tiling import per_example, weighted
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.mixing import active, relative, vote
+from pacdiag.numerics.tiling import per_example, weighted
+from pacdiag.scoring.scores import Scores, column, grouping_of, weights_for
 
 # Below u = 0.05, twelve terms of the series for h are exact to 3e-16, and above it the closed
 # form loses at most two digits to cancellation.
@@ -124,7 +123,7 @@ def decompose(
     (1.5, 1.0, 0.5)
     """
     loss = choose_loss(scores, loss, ("log", "zero_one", "squared"))
-    rho, units = weights_for(scores, weights), units_of(scores)
+    rho, grouping = weights_for(scores, weights), grouping_of(scores)
     tied_share = None
     if loss == "log":
         log_likelihoods = column(scores, "log_likelihoods", "The log loss")
@@ -136,11 +135,11 @@ def decompose(
         predicted = column(scores, "predicted", "The 0-1 loss")
         labels = column(scores, "labels", "The 0-1 loss")
         winners, tied = vote(predicted, rho)
-        losses, tied_share = predicted != labels, float(units.mean(tied))
+        losses, tied_share = predicted != labels, float(grouping.mean(tied))
         terms = _zero_one_terms(losses, winners != labels, rho)
 
     with np.errstate(invalid="ignore", over="ignore"):
-        means = units.mean(losses)
+        means = grouping.mean(losses)
         best = int(means.argmin())
         gain = losses[best] - terms.ensemble_loss
         if terms.tight_diversity is None:
@@ -148,10 +147,10 @@ def decompose(
         else:  # the same, arranged to be exactly 0 for identical members
             margin = terms.tight_diversity + _lead(losses, best, rho)
     fields = estimates(
-        units, confidence_level, **terms._asdict(), gain=gain, corollary_5_margin=margin
+        grouping, confidence_level, **terms._asdict(), gain=gain, corollary_5_margin=margin
     )
     if loss == "log" and means[best] == math.inf:  # there is no best member to compare with
-        fields.update(estimates(units, confidence_level, corollary_5_margin=None))
+        fields.update(estimates(grouping, confidence_level, corollary_5_margin=None))
     return Decomposition(
         loss=loss,
         predictor={"log": "average", "zero_one": "vote", "squared": "mean"}[loss],

@@ -10,8 +10,7 @@ from pacdiag._results import Interval, Result
 from pacdiag._types import Floats
 from pacdiag.measures.estimates import standard_error, upper_quantile
 from pacdiag.measures.uncertainty import split_terms
-from pacdiag.scoring.scores import Scores, require_scores
-from pacdiag.scoring.units import units_of
+from pacdiag.scoring.scores import Scores, grouping_of, require_scores
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -53,7 +52,7 @@ def ood_detection(
     """
     z = upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
     measure, pairs = uncertainties(scores, unfamiliar)
-    own, other = units_of(scores), units_of(unfamiliar)
+    own, other = grouping_of(scores), grouping_of(unfamiliar)
     fields = {}
     for name, (inside, outside) in pairs.items():
         above = other.means(share_below(inside, own.emphasis, outside))

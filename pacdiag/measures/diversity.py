@@ -8,11 +8,10 @@ import numpy as np
 from pacdiag._errors import Unavailable, check_choice, needing_extra
 from pacdiag._results import Result
 from pacdiag._types import Array, Floats
-from pacdiag.inputs.arrays import member_index
-from pacdiag.scoring.mixing import likelihood_ratios
-from pacdiag.scoring.revisit import revisit
-from pacdiag.scoring.scores import Scores, column, require_scores
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.mixing import likelihood_ratios
+from pacdiag.predictions.arrays import member_index
+from pacdiag.scoring.log_probs import revisit
+from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 MEASURES = ("disagreement", "double_fault", "error_correlation", "q_statistic", "kl")
 
@@ -77,7 +76,7 @@ def diversity(scores: Scores, measure: str = "disagreement") -> Diversity:
 
 
 def _shares(scores: Scores) -> Floats:
-    emphasis = units_of(scores).emphasis
+    emphasis = grouping_of(scores).emphasis
     return (np.ones(scores.n_examples) if emphasis is None else emphasis) / scores.n_examples
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pacdiag._errors import check_fraction
 from pacdiag._results import Interval
 from pacdiag._types import Array, Floats
-from pacdiag.scoring.units import Units
+from pacdiag.numerics.grouping import Grouping
 
 
 def upper_quantile(tail: float) -> float:
@@ -34,12 +34,12 @@ def standard_error(terms: Array) -> float | None:
     return error if math.isfinite(error) else None
 
 
-def estimates(units: Units, confidence_level: float, **terms: Array | None) -> dict[str, Any]:
+def estimates(grouping: Grouping, confidence_level: float, **terms: Array | None) -> dict[str, Any]:
     """Return the fields ``x`` and ``x_interval`` of a result, for each ``x=terms``."""
     z = upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
     fields: dict[str, Any] = {}
     for name, rows in terms.items():
-        values = None if rows is None else units.means(rows)
+        values = None if rows is None else grouping.means(rows)
         value = fields[name] = None if values is None else mean(values)
         error = None if values is None else standard_error(values)
         fields[f"{name}_interval"] = (
@@ -51,9 +51,9 @@ def estimates(units: Units, confidence_level: float, **terms: Array | None) -> d
 
 
 def interval_table(
-    parts: Iterable[tuple[Units, Array]], confidence_level: float
+    parts: Iterable[tuple[Grouping, Array]], confidence_level: float
 ) -> tuple[Floats, Floats]:
     """Return the mean of each set of terms, and the intervals as [sets, 2]. Undefined is NaN."""
-    found = [estimates(units, confidence_level, x=terms) for units, terms in parts]
+    found = [estimates(grouping, confidence_level, x=terms) for grouping, terms in parts]
     intervals = np.array([each["x_interval"] or (None, None) for each in found], np.float64)
     return np.array([each["x"] for each in found], np.float64), intervals.reshape(-1, 2)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from pacdiag._types import Floats
-from pacdiag.scoring.mixing import log_mixture
-from pacdiag.scoring.tiling import map_tiles
-from pacdiag.scoring.units import Units
+from pacdiag.numerics.grouping import Grouping
+from pacdiag.numerics.mixing import log_mixture
+from pacdiag.numerics.tiling import map_tiles
 
 #: How far each alternative moves from the best member towards another predictor.
 _STEPS = 0.5 ** np.arange(1, 9)
@@ -15,7 +15,7 @@ _STEPS = 0.5 ** np.arange(1, 9)
 _RUN = 64
 
 
-def log_e_value(log_likelihoods: Floats, prior: Floats, units: Units) -> float:
+def log_e_value(log_likelihoods: Floats, prior: Floats, grouping: Grouping) -> float:
     """Return ln E, where E[E] <= 1 if no mixture has a lower true log loss than every member.
 
     With b the member of least loss, u the prior's mixture, t in {1/2, ..., 1/256} and
@@ -29,16 +29,16 @@ def log_e_value(log_likelihoods: Floats, prior: Floats, units: Units) -> float:
     least E, so the least is taken over all of them.
     """
     mixture = log_mixture(log_likelihoods, prior)
-    if not units.grouped:
+    if not grouping.grouped:
         best = int(log_likelihoods.mean(axis=1).argmax())
         return _against(log_likelihoods, best, mixture - log_likelihoods[best])
 
     possible = np.flatnonzero(log_likelihoods.min(axis=1) > -math.inf)
-    prior_leads = units.log_means(mixture - log_likelihoods[possible])
+    prior_leads = grouping.log_means(mixture - log_likelihoods[possible])
     floors, least = prior_leads.sum(axis=1) - math.log(3), math.inf  # the first term alone
     for slot in np.argsort(floors):
         if floors[slot] < least:
-            leads = units.log_means(log_likelihoods - log_likelihoods[possible[slot]])
+            leads = grouping.log_means(log_likelihoods - log_likelihoods[possible[slot]])
             least = min(least, _against(leads, possible[slot], prior_leads[slot]))
     return least
 
@@ -64,18 +64,18 @@ def _against(log_likelihoods: Floats, best: int, prior_lead: Floats) -> float:
     return float(np.logaddexp.reduce(np.append(terms, prior_lead.sum() - math.log(3))))
 
 
-def squared_p_value(errors: Floats, units: Units) -> float:
+def squared_p_value(errors: Floats, grouping: Grouping) -> float:
     """Return an asymptotic p-value for the squared loss, from the members' residuals.
 
     Member m is the best point if E[(f_j - f_m)(y - f_m)] <= 0 for every j. Its p-value is M - 1
     times the least one-sided p-value over j, and every member must be rejected.
     """
-    n_members, n = len(errors), units.count
+    n_members, n = len(errors), grouping.count
     if n < 2:
         return 1.0
 
     def against(m: int, others: Floats) -> float:
-        terms = units.means((errors[m] - others) * errors[m])
+        terms = grouping.means((errors[m] - others) * errors[m])
         spread = terms.std(axis=1, ddof=1)
         varies = np.ptp(terms, axis=1) > 1e-12 * np.abs(terms).max(axis=1)
         if not (varies := varies & (spread > 0)).any():
@@ -83,7 +83,7 @@ def squared_p_value(errors: Floats, units: Units) -> float:
         z = (terms.mean(axis=1)[varies] / spread[varies]).max() * math.sqrt(n)
         return min(1.0, (n_members - 1) * math.erfc(z / math.sqrt(2)) / 2)
 
-    ranked = np.argsort(units.mean(errors**2))
+    ranked = np.argsort(grouping.mean(errors**2))
     p_value = against(ranked[0], errors)
     for m in ranked[1:]:
         # The best member alone usually shows that m cannot raise the maximum.

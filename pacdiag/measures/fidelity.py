@@ -8,13 +8,12 @@ import scipy
 from pacdiag._errors import InputError, Unavailable
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
-from pacdiag.bounds.inequalities import binomial_interval
 from pacdiag.measures.estimates import estimates
-from pacdiag.scoring.mixing import vote
-from pacdiag.scoring.revisit import mixture
-from pacdiag.scoring.scores import Scores, column, require_scores
-from pacdiag.scoring.tiling import map_tiles
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.inequalities import binomial_interval
+from pacdiag.numerics.mixing import vote
+from pacdiag.numerics.tiling import map_tiles
+from pacdiag.scoring.log_probs import mixture
+from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 _PURPOSE = "Fidelity"
 
@@ -70,8 +69,8 @@ def fidelity(scores: Scores, reference: Scores, *, confidence_level: float = 0.9
         if scores.kind == reference.kind == "class_scores":
             variation = abs(mixture(scores, _PURPOSE) - mixture(reference, _PURPOSE)).sum(1) / 2
     terms = {"agreement": agreement, "total_variation": variation, "wasserstein": distance}
-    fields = estimates(units_of(scores), confidence_level, **terms)
-    if agreement is not None and not units_of(scores).grouped:
+    fields = estimates(grouping_of(scores), confidence_level, **terms)
+    if agreement is not None and not grouping_of(scores).grouped:
         hits = int(agreement.sum())
         fields["agreement_interval"] = binomial_interval(hits, len(agreement), confidence_level)
     return Fidelity(confidence_level=confidence_level, **fields)

@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pacdiag._types import Array, Floats
-from pacdiag.scoring import solvers
-from pacdiag.scoring.mixing import likelihood_ratios, log_mixture
-from pacdiag.scoring.units import Units
+from pacdiag.numerics import solvers
+from pacdiag.numerics.grouping import Grouping
+from pacdiag.numerics.mixing import likelihood_ratios, log_mixture
 
 _FOLDS = 5
 
@@ -16,7 +16,7 @@ class Problem(Protocol):
     """A loss, as far as comparing mixtures with members goes. ``rows`` is a mask, or None."""
 
     name: str
-    units: Units
+    grouping: Grouping
     losses: Floats  # [members, examples]
 
     def fit(self, rows: Array | None, start: Floats | None = None) -> tuple[Floats, float]:
@@ -29,14 +29,14 @@ class Problem(Protocol):
 class Log:
     name = "log"
 
-    def __init__(self, log_likelihoods: Floats, units: Units) -> None:
-        self._table, self.units = log_likelihoods, units
+    def __init__(self, log_likelihoods: Floats, grouping: Grouping) -> None:
+        self._table, self.grouping = log_likelihoods, grouping
         self._ratios = likelihood_ratios(log_likelihoods)
         self.losses = 0.0 - log_likelihoods
 
     def fit(self, rows: Array | None, start: Floats | None = None) -> tuple[Floats, float]:
         return solvers.best_mixture(
-            _columns(self._ratios, rows), _emphasis(self.units, rows), start
+            _columns(self._ratios, rows), _emphasis(self.grouping, rows), start
         )
 
     def mixed(self, weights: Floats, rows: Array | None) -> Floats:
@@ -46,12 +46,12 @@ class Log:
 class Squared:
     name = "squared"
 
-    def __init__(self, errors: Floats, units: Units) -> None:
-        self._errors, self.units = errors, units
+    def __init__(self, errors: Floats, grouping: Grouping) -> None:
+        self._errors, self.grouping = errors, grouping
         self.losses = errors**2
 
     def fit(self, rows: Array | None, start: Floats | None = None) -> tuple[Floats, float]:
-        return solvers.least_squares(_columns(self._errors, rows), _emphasis(self.units, rows))
+        return solvers.least_squares(_columns(self._errors, rows), _emphasis(self.grouping, rows))
 
     def mixed(self, weights: Floats, rows: Array | None) -> Floats:
         return np.asarray((weights @ _columns(self._errors, rows)) ** 2)
@@ -62,8 +62,8 @@ def _columns(table: Floats, rows: Array | None) -> Floats:
     return table if rows is None else table.compress(rows, axis=-1)
 
 
-def _emphasis(units: Units, rows: Array | None) -> Floats | None:
-    return None if units.emphasis is None else _columns(units.emphasis, rows)
+def _emphasis(grouping: Grouping, rows: Array | None) -> Floats | None:
+    return None if grouping.emphasis is None else _columns(grouping.emphasis, rows)
 
 
 class Optimum(NamedTuple):
@@ -74,24 +74,24 @@ class Optimum(NamedTuple):
 
 
 def optimum(problem: Problem) -> Optimum:
-    best = int(problem.units.mean(problem.losses).argmin())
+    best = int(problem.grouping.mean(problem.losses).argmin())
     weights, gap = problem.fit(None)
     solvers.warn_unless_converged(gap)
-    gains = problem.units.means(problem.losses[best] - problem.mixed(weights, None))
+    gains = problem.grouping.means(problem.losses[best] - problem.mixed(weights, None))
     return Optimum(best, weights, gap, gains)
 
 
 def held_out_gains(problem: Problem, optimal: Floats) -> Floats | None:
     """Return each row's gain, with the weights and the best member chosen on the other folds."""
-    units, (size, n) = problem.units, problem.losses.shape
-    if units.count < _FOLDS:
+    grouping, (size, n) = problem.grouping, problem.losses.shape
+    if grouping.count < _FOLDS:
         return None
     # Where the optimum may not be unique, starting from all rows' would leak the held-out ones.
-    start = optimal if units.count > 1000 * size else None
-    gains, losses = np.empty(n), units.means(problem.losses)
-    for fold in np.array_split(units.shuffled(), _FOLDS):
-        held = units.rows_of(fold)
-        best = losses.sum(axis=1, where=np.bincount(fold, minlength=units.count) == 0).argmin()
+    start = optimal if grouping.count > 1000 * size else None
+    gains, losses = np.empty(n), grouping.means(problem.losses)
+    for fold in np.array_split(grouping.shuffled(), _FOLDS):
+        held = grouping.rows_of(fold)
+        best = losses.sum(axis=1, where=np.bincount(fold, minlength=grouping.count) == 0).argmin()
         weights, gap = problem.fit(~held, start)
         solvers.warn_unless_converged(gap)
         member, mixture = problem.losses[best, held], problem.mixed(weights, held)

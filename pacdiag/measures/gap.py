@@ -7,11 +7,11 @@ import numpy as np
 from pacdiag._errors import check_count
 from pacdiag._results import Result
 from pacdiag._types import Floats
+from pacdiag.losses.choice import choose_loss, residuals
 from pacdiag.measures.decomposition import log_terms, squared_terms
 from pacdiag.measures.estimates import interval_table
-from pacdiag.measures.losses import choose_loss, residuals
+from pacdiag.numerics.grouping import Grouping
 from pacdiag.scoring.scores import Scores, column
-from pacdiag.scoring.units import Units
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -69,7 +69,7 @@ def gap_sources(
     order = np.argsort([] if labels is None else labels, kind="stable")
     by_class = np.split(order, np.cumsum(sizes))[:-1]
     groups = scores.groups
-    parts = ((Units(len(r), None if groups is None else groups[r]), gaps[r]) for r in by_class)
+    parts = ((Grouping(len(r), None if groups is None else groups[r]), gaps[r]) for r in by_class)
     means, intervals = interval_table(parts, confidence_level)
     names, total = scores.class_names, gaps.sum()
     return GapSources(

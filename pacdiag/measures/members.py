@@ -10,11 +10,10 @@ import numpy as np
 from pacdiag._errors import Unavailable, check_count, check_not_negative
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
+from pacdiag.losses.choice import choose_loss, residuals
 from pacdiag.measures.estimates import estimates, interval_table
-from pacdiag.measures.losses import choose_loss, residuals
-from pacdiag.scoring.mixing import log_mixture, relative, vote
-from pacdiag.scoring.scores import Scores, column, subset
-from pacdiag.scoring.units import units_of
+from pacdiag.numerics.mixing import log_mixture, relative, vote
+from pacdiag.scoring.scores import Scores, column, grouping_of, subset
 
 LOSSES = ("log", "zero_one", "squared")
 _MOST_SIZES = 16
@@ -25,7 +24,7 @@ class Mixer:
     """Gives each row's loss for any weighted subset of the members."""
 
     def __init__(self, scores: Scores, loss: str | None, purpose: str) -> None:
-        self.loss, self.units = choose_loss(scores, loss, LOSSES), units_of(scores)
+        self.loss, self.grouping = choose_loss(scores, loss, LOSSES), grouping_of(scores)
         if self.loss == "log":
             self._table = column(scores, "log_likelihoods", purpose)
             logs, self._peak = relative(self._table)
@@ -51,7 +50,7 @@ class Mixer:
         return np.asarray(-self._peak - np.log(mixed))
 
     def mean(self, members: Iterable[int], weights: Floats | None = None) -> float:
-        return float(self.units.mean(self.losses(members, weights)))
+        return float(self.grouping.mean(self.losses(members, weights)))
 
 
 def difference(first: Array, second: Array) -> Floats:
@@ -106,7 +105,7 @@ def leave_one_out(
         for rest in (np.delete(everyone, m) for m in everyone)
     )
     with np.errstate(invalid="ignore"):
-        costs, intervals = interval_table(((mixer.units, c) for c in changes), confidence_level)
+        costs, intervals = interval_table(((mixer.grouping, c) for c in changes), confidence_level)
     return LeaveOneOut(
         loss=mixer.loss,
         names=scores.names,
@@ -250,16 +249,16 @@ def prune(
         names=tuple(scores.names[m] for m in members),
         weights=weights,
         exhaustive=exhaustive,
-        subset_loss=float(scoring.units.mean(own)),
-        ensemble_loss=float(scoring.units.mean(all_)),
-        n_examples=scoring.units.count,
+        subset_loss=float(scoring.grouping.mean(own)),
+        ensemble_loss=float(scoring.grouping.mean(all_)),
+        n_examples=scoring.grouping.count,
         confidence_level=confidence_level,
-        **estimates(scoring.units, confidence_level, cost=difference(own, all_)),
+        **estimates(scoring.grouping, confidence_level, cost=difference(own, all_)),
     )
 
 
 def halves(scores: Scores, purpose: str) -> list[Scores]:
-    units = units_of(scores)
-    if units.count < 2:
+    grouping = grouping_of(scores)
+    if grouping.count < 2:
         raise Unavailable(f"{purpose} needs some examples to choose on, and others to score on.")
-    return [subset(scores, rows) for rows in units.split(2)]
+    return [subset(scores, rows) for rows in grouping.split(2)]

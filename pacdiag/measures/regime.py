@@ -8,14 +8,14 @@ import numpy as np
 from pacdiag._errors import Unavailable, check_fraction, check_positive
 from pacdiag._results import Interval, Result
 from pacdiag._types import Floats
+from pacdiag.losses.choice import choose_loss, comparable, residuals
 from pacdiag.measures import evidence
 from pacdiag.measures.estimates import estimates, mean, standard_error, upper_quantile
 from pacdiag.measures.gains import Log, Problem, Squared, held_out_gains, optimum
-from pacdiag.measures.losses import choose_loss, comparable, residuals
-from pacdiag.scoring import solvers
-from pacdiag.scoring.scores import Scores, column, source
-from pacdiag.scoring.temperature import fit_temperatures, tempered
-from pacdiag.scoring.units import Units, units_of
+from pacdiag.numerics import solvers
+from pacdiag.numerics.grouping import Grouping
+from pacdiag.passes.temperature import fit_temperatures, tempered
+from pacdiag.scoring.scores import Scores, column, grouping_of, source
 
 #: A fifth of these fit the temperatures, which leaves the 300 that a `bma` verdict needs.
 _LEAST_FOR_CALIBRATION = 375
@@ -136,18 +136,18 @@ def regime_test(
     if calibrated:
         return _calibrated(scores, loss, alpha, tolerance)
 
-    purpose, units = "The regime test", units_of(scores)
+    purpose, grouping = "The regime test", grouping_of(scores)
     if loss == "squared":
         errors = residuals(scores, purpose)
         _require_two(scores, purpose)
-        p_value = evidence.squared_p_value(errors, units)
-        return _judge(Squared(errors, units), scores.weights, alpha, tolerance, p_value=p_value)
+        p_value = evidence.squared_p_value(errors, grouping)
+        return _judge(Squared(errors, grouping), scores.weights, alpha, tolerance, p_value=p_value)
     table = column(scores, "log_likelihoods", purpose)
     _require_two(scores, purpose)
     table, smoothed = comparable(table, scores.n_classes, purpose)
-    log_e = evidence.log_e_value(table, scores.prior, units)
+    log_e = evidence.log_e_value(table, scores.prior, grouping)
     return _judge(
-        Log(table, units), scores.weights, alpha, tolerance, log_e=log_e, smoothed=smoothed
+        Log(table, grouping), scores.weights, alpha, tolerance, log_e=log_e, smoothed=smoothed
     )
 
 
@@ -163,7 +163,7 @@ def _calibrated(scores: Scores, loss: str, alpha: float, tolerance: float) -> Re
     _require_two(scores, purpose)
     if loss != "log":
         raise Unavailable(f"{purpose} is for the log loss only.")
-    if units_of(scores).grouped:
+    if grouping_of(scores).grouped:
         raise Unavailable(f"{purpose} has no valid form for groups of dependent rows.")
     if n < _LEAST_FOR_CALIBRATION:
         raise Unavailable(f"{purpose} needs {_LEAST_FOR_CALIBRATION} examples; it has {n}.")
@@ -174,12 +174,12 @@ def _calibrated(scores: Scores, loss: str, alpha: float, tolerance: float) -> Re
     table, highest = tempered(predictions, tested, temperatures)
     # Mixing also repairs the error in the fitted temperatures. Comparing with the best member at
     # its best temperature on the tested rows keeps that from counting as evidence.
-    units = Units(len(tested))
-    log_e = evidence.log_e_value(table, scores.prior, units) + table.sum(axis=1).max() - highest
+    grouping = Grouping(len(tested))
+    log_e = evidence.log_e_value(table, scores.prior, grouping) + table.sum(axis=1).max() - highest
 
-    before = Log(comparable(raw.take(tested, axis=1), scores.n_classes, purpose)[0], units)
+    before = Log(comparable(raw.take(tested, axis=1), scores.n_classes, purpose)[0], grouping)
     return _judge(
-        Log(table, units),
+        Log(table, grouping),
         scores.weights,
         alpha,
         tolerance,
@@ -202,12 +202,15 @@ def _judge(
     uncalibrated_gain: float = 0.0,
 ) -> Regime:
     """Give the verdict, from an e-value or else a p-value, and the gains that go with it."""
-    units = problem.units
-    n_members, n = len(problem.losses), units.count
+    grouping = problem.grouping
+    n_members, n = len(problem.losses), grouping.count
     best, optimal_weights, gap, gains = optimum(problem)
-    best_loss, optimal_gain = float(units.mean(problem.losses[best])), max(float(gains.mean()), 0.0)
+    best_loss, optimal_gain = (
+        float(grouping.mean(problem.losses[best])),
+        max(float(gains.mean()), 0.0),
+    )
     held_out = estimates(
-        units, 1 - alpha, cross_validated_gain=held_out_gains(problem, optimal_weights)
+        grouping, 1 - alpha, cross_validated_gain=held_out_gains(problem, optimal_weights)
     )
     if log_e is not None:
         p_value = math.exp(-max(log_e, 0))
@@ -243,7 +246,7 @@ def _judge(
         asymptotic=log_e is None,
         best_member=best,
         best_loss=best_loss,
-        gain=mean(units.means(problem.losses[best] - problem.mixed(weights, None))) or 0.0,
+        gain=mean(grouping.means(problem.losses[best] - problem.mixed(weights, None))) or 0.0,
         optimal_weights=optimal_weights,
         optimal_gain=optimal_gain,
         optimal_gain_upper=upper,

@@ -8,10 +8,9 @@ import numpy as np
 from pacdiag._errors import Unavailable
 from pacdiag._results import Interval, Result
 from pacdiag._types import Floats
-from pacdiag.inputs.values import ROUNDING
 from pacdiag.measures.estimates import estimates
-from pacdiag.scoring.scores import OUT_OF_BAG_ONLY, Scores, require_scores, weights_for
-from pacdiag.scoring.units import units_of
+from pacdiag.predictions.values import ROUNDING
+from pacdiag.scoring.scores import OUT_OF_BAG_ONLY, Scores, grouping_of, require_scores, weights_for
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -72,7 +71,7 @@ def uncertainty(
     return Uncertainty(
         measure=measure,
         **estimates(
-            units_of(scores),
+            grouping_of(scores),
             confidence_level,
             total=aleatoric + epistemic,
             aleatoric=aleatoric,

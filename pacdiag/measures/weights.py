@@ -8,17 +8,17 @@ import numpy as np
 from pacdiag._errors import Unavailable, check_choice, check_fraction
 from pacdiag._results import Result
 from pacdiag._types import Floats
-from pacdiag.bounds.inequalities import kl_divergence
 from pacdiag.bounds.tuning import TUNABLE, tune
 from pacdiag.bounds.vote import BOUNDS, bound_for
 from pacdiag.bounds.voters import Voters
+from pacdiag.losses.choice import choose_loss, comparable, residuals
 from pacdiag.measures.decomposition import decompose
-from pacdiag.measures.losses import choose_loss, comparable, residuals
-from pacdiag.scoring import solvers
-from pacdiag.scoring.mixing import active, likelihood_ratios, log_mixture
-from pacdiag.scoring.scores import Scores, column, require_scores
-from pacdiag.scoring.tiling import per_example, weighted
-from pacdiag.scoring.units import Units, units_of
+from pacdiag.numerics import solvers
+from pacdiag.numerics.grouping import Grouping
+from pacdiag.numerics.inequalities import kl_divergence
+from pacdiag.numerics.mixing import active, likelihood_ratios, log_mixture
+from pacdiag.numerics.tiling import per_example, weighted
+from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -124,32 +124,32 @@ def fit_weights(
     loss = choose_loss(scores, loss, ("log", "squared"))
     check_choice("method", method := method or "optimal", ("optimal", "bayes", "second_order"))
     first_order = second_order = None
-    smoothed, units = False, units_of(scores)
+    smoothed, grouping = False, grouping_of(scores)
     if loss == "squared":
         errors = residuals(scores, "Fitting weights to the squared loss")
         if method != "optimal":
             raise Unavailable(
                 "Bayes and second-order weights need the log loss; for regression, pass scales=."
             )
-        weights, gap = solvers.least_squares(errors, units.emphasis)
-        losses, ensemble_loss = units.mean(errors**2), units.mean((weights @ errors) ** 2)
+        weights, gap = solvers.least_squares(errors, grouping.emphasis)
+        losses, ensemble_loss = grouping.mean(errors**2), grouping.mean((weights @ errors) ** 2)
         kl = kl_divergence(weights, scores.prior)
     else:
         table = column(scores, "log_likelihoods", "Fitting weights")
         table, smoothed = comparable(table, scores.n_classes, "Fitting weights")
-        losses, ratios = 0.0 - units.mean(table), likelihood_ratios(table)
+        losses, ratios = 0.0 - grouping.mean(table), likelihood_ratios(table)
         if method == "optimal":
-            weights, gap = solvers.best_mixture(ratios, units.emphasis)
+            weights, gap = solvers.best_mixture(ratios, grouping.emphasis)
         else:
-            weights, gap = _posterior(method, losses, ratios, scores.prior, units)
-        ensemble_loss = 0.0 - units.mean(log_mixture(table, weights))
+            weights, gap = _posterior(method, losses, ratios, scores.prior, grouping)
+        ensemble_loss = 0.0 - grouping.mean(log_mixture(table, weights))
         kl = kl_divergence(weights, scores.prior)
         gibbs = float(np.dot(*active(losses, weights)))
         variance = per_example(
             lambda tile: [weighted(weights, (tile - weighted(weights, tile)) ** 2)], ratios
         )[0]
-        first_order = gibbs + kl / units.count
-        second_order = gibbs - float(units.mean(variance)) / 2 + 2 * kl / units.count
+        first_order = gibbs + kl / grouping.count
+        second_order = gibbs - float(grouping.mean(variance)) / 2 + 2 * kl / grouping.count
 
     solvers.warn_unless_converged(gap)
     return Weights(
@@ -193,9 +193,9 @@ def _for_votes(scores: Scores, method: str, predictor: str, delta: float) -> Wei
 
 
 def _posterior(
-    method: str, losses: Floats, ratios: Floats, prior: Floats, units: Units
+    method: str, losses: Floats, ratios: Floats, prior: Floats, grouping: Grouping
 ) -> tuple[Floats, float]:
-    n = units.count
+    n = grouping.count
     usable = (losses < math.inf) & (prior > 0)
     if not usable.any():
         raise Unavailable("Every member with prior weight has an infinite loss.")
@@ -208,7 +208,9 @@ def _posterior(
         # from all members' r on an example; centring keeps the two terms small.
         features = ratios[usable]
         features -= features.mean(axis=0)
-        features *= np.sqrt((1 if units.emphasis is None else units.emphasis) / ratios.shape[1])
+        features *= np.sqrt(
+            (1 if grouping.emphasis is None else grouping.emphasis) / ratios.shape[1]
+        )
         linear = losses - np.einsum("mi,mi->m", features, features) / 2
         weights[usable], gap = solvers.entropic_quadratic(linear, features, prior, 2 / n)
     return weights, gap

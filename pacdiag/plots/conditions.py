@@ -14,7 +14,7 @@ from pacdiag.measures.fidelity import Fidelity
 from pacdiag.plots import style
 from pacdiag.plots.style import BLUE, COLOURS, GREY, PALE, RED, UNITS
 from pacdiag.report.compare import Comparison, Shift
-from pacdiag.scoring.units import units_of
+from pacdiag.scoring.scores import grouping_of
 
 
 def _values(rows: Any, field: str, what: str) -> list[Any]:
@@ -104,7 +104,7 @@ def ood_detection(scores: Any, unfamiliar: Any, /, *, ax: Axes | None = None) ->
         cuts = np.quantile(np.concatenate(pair), np.linspace(0, 1, 500), method="lower")
         cuts = np.append(-np.inf, np.nextafter(cuts, np.inf))
         rates = (
-            1 - detection.share_below(values, units_of(table).emphasis, cuts)
+            1 - detection.share_below(values, grouping_of(table).emphasis, cuts)
             for values, table in zip(pair, tables, strict=True)
         )
         (line,) = ax.plot(*rates, dashes, color=colour)

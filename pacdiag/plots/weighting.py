@@ -7,13 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
 from pacdiag._errors import Unavailable
-from pacdiag.measures.losses import comparable
+from pacdiag.losses.choice import comparable
 from pacdiag.measures.weights import fit_weights
+from pacdiag.numerics.solvers import softmax
 from pacdiag.plots import style
 from pacdiag.plots.style import COLOURS, PALE
-from pacdiag.scoring.scores import column
-from pacdiag.scoring.solvers import softmax
-from pacdiag.scoring.units import units_of
+from pacdiag.scoring.scores import column, grouping_of
 
 _MOST_ROWS = 12
 
@@ -47,14 +46,14 @@ def weights(ensemble: Any, /, *, ax: Axes | None = None) -> Axes:
 def bayes_collapse(scores: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot the Bayes weights as the examples arrive, in a seeded order."""
     scores, purpose = style.scores_of(scores), "Bayes weights"
-    final, units = fit_weights(scores, "bayes").weights, units_of(scores)
+    final, grouping = fit_weights(scores, "bayes").weights, grouping_of(scores)
     table = comparable(column(scores, "log_likelihoods", purpose), scores.n_classes, purpose)[0]
-    sizes = np.unique(np.geomspace(1, units.count, 60).round().astype(int))
-    sums = units.means(table)[:, units.shuffled()].cumsum(axis=1)[:, sizes - 1]
+    sizes = np.unique(np.geomspace(1, grouping.count, 60).round().astype(int))
+    sums = grouping.means(table)[:, grouping.shuffled()].cumsum(axis=1)[:, sizes - 1]
     with np.errstate(divide="ignore"):
         paths = np.array([softmax(np.log(scores.prior) + own) for own in sums.T]).T
 
-    ax = style.axes(ax, "groups seen" if units.grouped else "examples seen", "Bayes weight")
+    ax = style.axes(ax, "groups seen" if grouping.grouped else "examples seen", "Bayes weight")
     ranked = np.argsort(-(final + paths.max(axis=1)), kind="stable")
     named = np.sort(ranked[: len(COLOURS) - (len(ranked) > len(COLOURS))])
     others, entries = ranked[len(named) :], []

@@ -14,19 +14,18 @@ from pacdiag._errors import InputError, Unavailable, check_choice, check_fractio
 from pacdiag._results import Interval, Result
 from pacdiag._types import Floats
 from pacdiag._words import number
-from pacdiag.inputs.predictions import Predictions
 from pacdiag.measures.calibration import calibration
 from pacdiag.measures.decomposition import decompose
 from pacdiag.measures.estimates import mean, standard_error
 from pacdiag.measures.fidelity import check_same_examples, predicted_classes
 from pacdiag.measures.members import Mixer, difference
 from pacdiag.measures.regime import regime_test
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.report.report import Report
 from pacdiag.report.tables import Table
 from pacdiag.report.text import LOSSES
 from pacdiag.scoring.score import score
-from pacdiag.scoring.scores import Scores, require_scores
-from pacdiag.scoring.units import units_of
+from pacdiag.scoring.scores import Scores, grouping_of, require_scores
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -187,7 +186,7 @@ def compare(
         rows=tuple(rows),
         loss=loss,
         baseline=baseline,
-        n_examples=units_of(first).count,
+        n_examples=grouping_of(first).count,
         alpha=alpha,
         tolerance=tolerance,
     )
@@ -231,14 +230,14 @@ def _common_loss(runs: Mapping[Any, Sequence[Scores]]) -> str:
 
 def _terms(runs: Sequence[Scores], loss: str) -> dict[str, Floats | None]:
     """Return the loss and the accuracy of each repetition on each independent unit."""
-    units = units_of(runs[0])
+    grouping = grouping_of(runs[0])
     losses = [Mixer(s, loss, "Comparing").losses(range(s.n_members), s.weights) for s in runs]
     right = None
     if loss == "log" and all(each.predicted is not None for each in runs):
-        right = units.means(
+        right = grouping.means(
             np.array([predicted_classes(s, "Accuracy") == s.labels for s in runs], float)
         )
-    return {"loss": units.means(np.array(losses)), "accuracy": right}
+    return {"loss": grouping.means(np.array(losses)), "accuracy": right}
 
 
 def _paired(own: Floats, base: Floats, tail: float) -> tuple[float | None, Interval | None]:

@@ -5,15 +5,15 @@ from typing import Any
 
 from pacdiag._errors import InputError, check_fraction, check_positive
 from pacdiag._types import KINDS, Kind
-from pacdiag.inputs.arrays import as_array
-from pacdiag.inputs.labels import simplest_labels
-from pacdiag.inputs.predictions import Predictions, from_arguments
+from pacdiag.passes.backends.stores import arrays_in
+from pacdiag.predictions.arrays import as_array
+from pacdiag.predictions.labels import simplest_labels
+from pacdiag.predictions.predictions import Predictions, from_arguments
 from pacdiag.report.measuring import measured
 from pacdiag.report.multilabel import by_label
 from pacdiag.report.report import Report
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores
-from pacdiag.scoring.stores import arrays_in
 
 
 def diagnose(

@@ -16,11 +16,10 @@ from pacdiag.measures.decomposition import decompose
 from pacdiag.measures.regime import Regime, regime_test
 from pacdiag.measures.uncertainty import uncertainty
 from pacdiag.measures.weights import Weights, fit_weights
+from pacdiag.numerics import solvers
 from pacdiag.report.guarantees import guarantees
 from pacdiag.report.report import Decompositions, FittedWeights, Report
-from pacdiag.scoring import solvers
-from pacdiag.scoring.scores import Scores, column
-from pacdiag.scoring.units import units_of
+from pacdiag.scoring.scores import Scores, column, grouping_of
 
 _T = TypeVar("_T")
 #: A `bma` verdict gets a warning if it leaves open a gain of this share of the best loss.
@@ -30,7 +29,7 @@ _LARGE_SHARE = 0.1
 def measured(
     scores: Scores, weights_fixed: bool, alpha: float, tolerance: float, delta: float
 ) -> Report:
-    level, units = 1 - alpha, units_of(scores)
+    level, grouping = 1 - alpha, grouping_of(scores)
     unavailable: dict[str, str] = {}
 
     def attempt(path: str, measure: Callable[..., _T], *args: Any, **options: Any) -> _T | None:
@@ -66,7 +65,7 @@ def measured(
         kind=scores.kind,
         names=scores.names,
         n_examples=scores.n_examples,
-        n_groups=units.count if units.grouped else None,
+        n_groups=grouping.count if grouping.grouped else None,
         n_classes=scores.n_classes,
         weights=scores.weights,
         prior=scores.prior,

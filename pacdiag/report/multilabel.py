@@ -10,8 +10,8 @@ from typing import Any
 from pacdiag._errors import InputError, check_version
 from pacdiag._results import Result, from_plain, parsed
 from pacdiag._words import count, number, some
-from pacdiag.inputs.multilabel import binary_tasks
-from pacdiag.inputs.predictions import Predictions
+from pacdiag.predictions.multilabel import binary_tasks
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.report.layout import bullets, paragraph, table
 from pacdiag.report.report import Report
 
@@ -74,7 +74,7 @@ class MultiLabelReport(Result):
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return a page with the summary and each label's text. Figures are on a label's own."""
-        from pacdiag.report.page import saved, text_page
+        from pacdiag.html.page import saved, text_page
 
         return saved(text_page(str(self), {k: str(v) for k, v in self.reports.items()}), path)
 

@@ -109,7 +109,7 @@ class Report(Result):
         return render(self)
 
     def _repr_html_(self) -> str:
-        from pacdiag.report.page import fragment
+        from pacdiag.html.page import fragment
 
         return fragment(self)
 
@@ -118,7 +118,7 @@ class Report(Result):
 
         A report that was loaded or unpickled lacks the figures that need the examples.
         """
-        from pacdiag.report.page import page, saved
+        from pacdiag.html.page import page, saved
 
         return saved(page(self), path)
 

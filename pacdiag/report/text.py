@@ -11,9 +11,9 @@ import numpy as np
 from pacdiag._results import Interval
 from pacdiag._words import count, number
 from pacdiag.measures.decomposition import Decomposition
+from pacdiag.numerics.mixing import SMOOTHING
 from pacdiag.report import guarantee_text, verdict
 from pacdiag.report.layout import bullets, paragraph, table
-from pacdiag.scoring.mixing import SMOOTHING
 
 if TYPE_CHECKING:
     from pacdiag.report.report import Report

@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from pacdiag._errors import InputError
-from pacdiag.inputs.arrays import as_array
-from pacdiag.inputs.rows import ignored_note, is_ignored
-from pacdiag.scoring.notes import joined_notes
+from pacdiag._notes import joined_notes
+from pacdiag.predictions.arrays import as_array
+from pacdiag.predictions.rows import ignored_note, is_ignored
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores, check_joinable
 

@@ -11,10 +11,10 @@ import numpy as np
 from pacdiag._errors import InputError, check_version
 from pacdiag._storage import written_atomically
 from pacdiag._types import Array
-from pacdiag.inputs.array_file import ArrayFile
-from pacdiag.inputs.array_formats import reading
-from pacdiag.inputs.values import ROUNDING
-from pacdiag.inputs.weights import read_weights
+from pacdiag.files.formats.array_file import ArrayFile
+from pacdiag.files.formats.array_formats import reading
+from pacdiag.predictions.values import ROUNDING
+from pacdiag.predictions.weights import read_weights
 
 FORMAT_VERSION = 1
 _HEADER = "pacdiag_scores"

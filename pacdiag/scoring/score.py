@@ -1,19 +1,13 @@
-"""``score`` and ``combine``: the two things that can be done with predictions."""
+"""``score``: from any predictions to their table."""
 
 from typing import Any
 
-import numpy as np
-
 from pacdiag._errors import InputError
-from pacdiag._types import Array, Kind
-from pacdiag.inputs.predictions import from_arguments
-from pacdiag.inputs.weights import read_weights
-from pacdiag.scoring.class_pass import mixture_probabilities
-from pacdiag.scoring.mixing import log_mixture, vote
-from pacdiag.scoring.placement import in_place
+from pacdiag._types import Kind
+from pacdiag.passes.backends.placement import in_place
 from pacdiag.scoring.scores import Scores
 from pacdiag.scoring.shards import Shards, score_shards
-from pacdiag.scoring.tabulate import plain_columns, tabulate
+from pacdiag.scoring.tabulate import tabulate
 
 
 def score(
@@ -115,67 +109,3 @@ def score(
             )
         return score_shards(logits, weights, prior, client)
     return tabulate(in_place(given, beside, member_axis, client), weights, prior)
-
-
-def combine(
-    logits: Any = None,
-    *,
-    probs: Any = None,
-    log_likelihoods: Any = None,
-    means: Any = None,
-    votes: Any = None,
-    weights: Any = None,
-    classes: Any = None,
-    member_axis: int = 0,
-) -> Array:
-    """Apply weights to the members' predictions, on any examples.
-
-    Class scores are mixed as probabilities, ``sum_m weights[m] softmax(logits[m])``. Averaging
-    logits is a different predictor, to which nothing in pacdiag applies.
-
-    Parameters
-    ----------
-    logits, probs, log_likelihoods, means, votes, classes, member_axis
-        As in `score`.
-    weights : [members] or dict, optional
-        Uniform by default.
-
-    Returns
-    -------
-    ndarray
-        Shaped like one member: the mixture's probabilities [examples, classes] (of class 1, for
-        binary input without a class axis), its log-likelihoods, the weighted mean, or the
-        weighted vote with ties to the lowest class.
-
-    Examples
-    --------
-    >>> import pacdiag
-    >>> pacdiag.combine(probs=[[[0.9, 0.1]], [[0.5, 0.5]]], weights=[0.75, 0.25])
-    array([[0.8, 0.2]])
-    """
-    predictions = from_arguments(
-        {
-            "logits": logits,
-            "probs": probs,
-            "log_likelihoods": log_likelihoods,
-            "means": means,
-            "votes": votes,
-        },
-        None,
-        None,
-        classes,
-        member_axis,
-    )
-    rho = read_weights(weights, predictions.names)
-    if predictions.has_class_scores:
-        mixture = mixture_probabilities(predictions, rho)
-        binary = all(member.ndim == 1 for member in predictions.members)
-        return mixture[:, 1].copy() if binary else mixture
-    columns = plain_columns(predictions)
-    if "means" in columns:
-        return np.asarray(rho @ columns["means"])
-    if "log_likelihoods" in columns:
-        return log_mixture(columns["log_likelihoods"], rho)
-    winners, _ = vote(columns["predicted"], rho)
-    names = predictions.classes.values
-    return winners if names is None else np.array(names)[winners]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +11,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pacdiag._errors import InputError, Unavailable
+from pacdiag._notes import joined_notes
 from pacdiag._types import Array, Floats, read_only
 from pacdiag._words import count, some
-from pacdiag.inputs.predictions import Predictions
-from pacdiag.inputs.weights import read_weights
+from pacdiag.numerics.grouping import Grouping
+from pacdiag.passes.backends.stores import pass_in_place, store_of
+from pacdiag.passes.class_pass import class_pass
+from pacdiag.predictions.predictions import Predictions
+from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring import saving
-from pacdiag.scoring.class_pass import class_pass
-from pacdiag.scoring.notes import joined_notes
-from pacdiag.scoring.stores import pass_in_place, store_of
 
 _DESCRIPTIONS = {
     "log_likelihoods": "log-likelihoods",
@@ -45,6 +47,7 @@ _SHARED = {
 _SPOT_CHECKS = 32
 #: Two passes agree this well even if one ran on a GPU or another machine, in float32.
 _SPOT_TOLERANCE = 1e-5
+_GROUPINGS: "weakref.WeakKeyDictionary[Scores, Grouping]" = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -243,6 +246,18 @@ def require_scores(scores: object) -> Scores:
 def weights_for(scores: Scores, weights: Any) -> Floats:
     """Validate a ``weights=`` argument, which defaults to the table's own weights."""
     return scores.weights if weights is None else read_weights(weights, scores.names)
+
+
+def grouping_of(scores: Scores) -> Grouping:
+    """Return the table's independent units: its examples or, with ``groups=``, its groups."""
+    if scores.groups is not None and scores.out_of_bag is not None:
+        raise Unavailable(
+            "groups= and out_of_bag= cannot be combined: a row is not new to a member that "
+            "trained on another row of its group."
+        )
+    if scores not in _GROUPINGS:
+        _GROUPINGS[scores] = Grouping(scores.n_examples, scores.groups)
+    return _GROUPINGS[scores]
 
 
 def subset(scores: Scores, rows: Array) -> Scores:

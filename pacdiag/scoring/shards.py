@@ -13,14 +13,14 @@ import numpy as np
 
 from pacdiag._errors import InputError, warn
 from pacdiag._words import count, some
-from pacdiag.inputs.files import find_files, stem_of
-from pacdiag.inputs.load import load
-from pacdiag.inputs.objects import NUMBERED, SEQUENCE_ID
-from pacdiag.inputs.predictions import Predictions
-from pacdiag.scoring.blocks import Block, Blocks, Members, Runner, bare
+from pacdiag.files.formats.objects import NUMBERED, SEQUENCE_ID
+from pacdiag.files.formats.paths import find_files, stem_of
+from pacdiag.files.load import load
+from pacdiag.passes.backends.blocks import Block, Blocks, Members, Runner, bare
+from pacdiag.passes.backends.stores import lazy_members
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.scoring.saving import holds_scores
 from pacdiag.scoring.scores import Scores, check_joinable
-from pacdiag.scoring.stores import lazy_members
 from pacdiag.scoring.tabulate import tabulate
 
 #: Two shards with this many labels, all equal, are hardly different examples.

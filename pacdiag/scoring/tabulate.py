@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pacdiag.inputs.predictions import Predictions
-from pacdiag.inputs.weights import read_weights
-from pacdiag.scoring.notes import drift_notes
+from pacdiag._notes import drift_notes
+from pacdiag.passes.backends.stores import pass_in_place
+from pacdiag.predictions.predictions import Predictions
+from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring.scores import Scores
-from pacdiag.scoring.stores import pass_in_place
 
 
 def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:

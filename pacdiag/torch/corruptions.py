@@ -12,11 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_choice, check_count
-from pacdiag.inputs.predictions import Predictions
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.torch.datasets import Data
 from pacdiag.torch.distortions import TABLE
+from pacdiag.torch.engine.randomness import derived
 from pacdiag.torch.prediction import predict
-from pacdiag.torch.randomness import derived
 from pacdiag.torch.runs import Run
 
 __all__ = ["NAMES", "conditions", "corrupt"]

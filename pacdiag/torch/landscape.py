@@ -9,9 +9,15 @@ from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_choice, check_count, check_positive
 from pacdiag._types import Floats
-from pacdiag.torch import devices, randomness
-from pacdiag.torch.batches import in_order
-from pacdiag.torch.modules import BATCH_NORM, flat, float_type, refresh_batch_norm, with_weights
+from pacdiag.torch.engine import devices, randomness
+from pacdiag.torch.engine.batches import in_order
+from pacdiag.torch.engine.modules import (
+    BATCH_NORM,
+    flat,
+    float_type,
+    refresh_batch_norm,
+    with_weights,
+)
 
 __all__ = ["subspace_samples", "weight_cosines"]
 

@@ -13,14 +13,14 @@ from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count
 from pacdiag._storage import written_atomically
-from pacdiag.inputs.predictions import Predictions, assemble
-from pacdiag.torch import devices
-from pacdiag.torch.batches import in_order
-from pacdiag.torch.ensemble import Ensemble
+from pacdiag.predictions.predictions import Predictions, assemble
+from pacdiag.torch.engine import devices
+from pacdiag.torch.engine.batches import in_order
+from pacdiag.torch.engine.ensemble import Ensemble
+from pacdiag.torch.engine.modules import evaluating, float_type, output_of
+from pacdiag.torch.engine.tasks import gaussian_parts, task_named
 from pacdiag.torch.losses import widened
-from pacdiag.torch.modules import evaluating, float_type, output_of
 from pacdiag.torch.runs import Run
-from pacdiag.torch.tasks import gaussian_parts, task_named
 
 
 def predict(

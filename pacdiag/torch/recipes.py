@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 
 from pacdiag._errors import InputError, check_not_negative, check_positive
 from pacdiag.torch import models
-from pacdiag.torch.schedules import Schedule
+from pacdiag.torch.engine.schedules import Schedule
 
 
 class Recipe(NamedTuple):

@@ -12,10 +12,11 @@ from pacdiag._errors import InputError
 from pacdiag._results import Result, from_plain
 from pacdiag._words import count
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.torch import checkpoints, methods, randomness
-from pacdiag.torch.ensemble import Ensemble
-from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import copied
+from pacdiag.torch import methods
+from pacdiag.torch.engine import checkpoints, randomness
+from pacdiag.torch.engine.ensemble import Ensemble
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.modules import copied
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -14,16 +14,17 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from pacdiag._errors import InputError, check_choice, check_count, check_positive, warn
 from pacdiag.measures.decomposition import Decomposition, decompose
 from pacdiag.scoring.score import score
-from pacdiag.torch import devices, distributed, methods, randomness
-from pacdiag.torch.batches import Source, in_order
-from pacdiag.torch.ensemble import Ensemble
-from pacdiag.torch.loop import Loop
-from pacdiag.torch.methods.base import Method
+from pacdiag.torch import methods
+from pacdiag.torch.engine import devices, distributed, randomness
+from pacdiag.torch.engine.batches import Source, in_order
+from pacdiag.torch.engine.ensemble import Ensemble
+from pacdiag.torch.engine.loop import Loop
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.schedules import Schedule
+from pacdiag.torch.engine.stepping import Plan, Stepper
+from pacdiag.torch.engine.tasks import task_named
 from pacdiag.torch.prediction import predict
 from pacdiag.torch.runs import Run, finished_run
-from pacdiag.torch.schedules import Schedule
-from pacdiag.torch.stepping import Plan, Stepper
-from pacdiag.torch.tasks import task_named
 
 
 def fit(

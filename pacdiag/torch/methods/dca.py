@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_choice, check_count
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.modules import called_with, copied
+from pacdiag.torch.engine.stepping import Stepper
+from pacdiag.torch.engine.tasks import Task, gaussian_parts
 from pacdiag.torch.losses import widened
-from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import called_with, copied
 from pacdiag.torch.recipes import Recipe
-from pacdiag.torch.stepping import Stepper
-from pacdiag.torch.tasks import Task, gaussian_parts
 
 _LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 

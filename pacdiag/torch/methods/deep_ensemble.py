@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pacdiag.torch.methods.base import Method
+from pacdiag.torch.engine.method import Method
 
 
 @dataclass(frozen=True, kw_only=True)

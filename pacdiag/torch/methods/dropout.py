@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError
-from pacdiag.torch import randomness
-from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import DROPOUT, copied
-from pacdiag.torch.stepping import Stepper
+from pacdiag.torch.engine import randomness
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.modules import DROPOUT, copied
+from pacdiag.torch.engine.stepping import Stepper
 
 
 class FixedDropout(nn.Module):

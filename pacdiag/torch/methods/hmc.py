@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, check_fraction, check_positive
-from pacdiag.torch.methods.base import Method
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.modules import BATCH_NORM, DROPOUT, flat, trainable
 from pacdiag.torch.methods.trajectory import Collector, evenly
-from pacdiag.torch.modules import BATCH_NORM, DROPOUT, flat, trainable
 
 _DIVERGENT = 1000
 _WATCHED = 200

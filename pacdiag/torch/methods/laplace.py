@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError
-from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import copied, evaluating, output_of
-from pacdiag.torch.stepping import Stepper
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.modules import copied, evaluating, output_of
+from pacdiag.torch.engine.stepping import Stepper
 
 #: A head with more weights gets Kronecker factors.
 _MOST_WEIGHTS = 2048

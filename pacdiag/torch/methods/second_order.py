@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from pacdiag._errors import check_choice, check_not_negative
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.tasks import Task
 from pacdiag.torch.losses import emphasis, second_order_loss, squared_objective
-from pacdiag.torch.methods.base import Method
-from pacdiag.torch.tasks import Task
 
 
 @dataclass(frozen=True, kw_only=True)

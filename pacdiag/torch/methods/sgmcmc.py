@@ -18,7 +18,7 @@ from pacdiag._errors import (
     check_not_negative,
     check_positive,
 )
-from pacdiag.torch.methods.base import Method
+from pacdiag.torch.engine.method import Method
 from pacdiag.torch.methods.trajectory import Collector, evenly
 
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, check_fraction, check_positive
-from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import flat, with_weights
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.modules import flat, with_weights
+from pacdiag.torch.engine.schedules import ramp
+from pacdiag.torch.engine.stepping import Stepper
+from pacdiag.torch.engine.tasks import Task
 from pacdiag.torch.recipes import Recipe
-from pacdiag.torch.schedules import ramp
-from pacdiag.torch.stepping import Stepper
-from pacdiag.torch.tasks import Task
 
 _LEAST_VARIANCE = 1e-6
 

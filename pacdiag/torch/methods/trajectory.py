@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from torch import nn
 
 from pacdiag._errors import InputError, check_count
-from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import copied, snapshot
-from pacdiag.torch.stepping import Stepper
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.modules import copied, snapshot
+from pacdiag.torch.engine.stepping import Stepper
 
 
 def evenly(first: int, last: int, count: int, what: str) -> set[int]:

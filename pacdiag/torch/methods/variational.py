@@ -17,11 +17,11 @@ from pacdiag._errors import (
 )
 from pacdiag.bounds.certify import certify
 from pacdiag.scoring.score import score
-from pacdiag.torch import randomness
+from pacdiag.torch.engine import randomness
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.modules import called_with, evaluating, flat, with_weights
+from pacdiag.torch.engine.stepping import Stepper
 from pacdiag.torch.losses import second_order_loss
-from pacdiag.torch.methods.base import Method
-from pacdiag.torch.modules import called_with, evaluating, flat, with_weights
-from pacdiag.torch.stepping import Stepper
 
 #: The surrogate of the error rate is the log loss at likelihoods of at least this, scaled to 1.
 _LEAST_LIKELIHOOD = 1e-4

@@ -1,0 +1,1 @@
+"""Making one predictor out of the members."""

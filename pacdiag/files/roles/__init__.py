@@ -1,0 +1,1 @@
+"""Which columns and arrays are the ids, the labels, the groups and the predictions."""

@@ -1,1 +1,0 @@
-"""Arrays and files become ``Predictions``. All guessing and validation end here."""

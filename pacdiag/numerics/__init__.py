@@ -1,0 +1,1 @@
+"""Arithmetic on plain arrays. Nothing here knows about predictions or scores."""

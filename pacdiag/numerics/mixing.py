@@ -1,0 +1,107 @@
+"""Mixing that needs no class axis: likelihoods and votes."""
+
+import math
+
+import numpy as np
+
+from pacdiag._types import Array, Floats
+from pacdiag.numerics.tiling import map_tiles, per_example, weighted
+
+#: The share s of the uniform distribution in the smoothed predictor (1 - s) p + s / K.
+SMOOTHING = 1e-3
+#: Mixed probabilities or vote shares closer than this are tied, whatever the order of summing.
+TIE = 1e-12
+
+
+def smooth(log_probs: Floats, n_classes: int, smoothing: float = SMOOTHING) -> Floats:
+    """Return ln((1 - s) p + s / K)."""
+    with np.errstate(under="ignore"):
+        return np.asarray(np.log((1 - smoothing) * np.exp(log_probs) + smoothing / n_classes))
+
+
+def relative(log_likelihoods: Floats) -> tuple[Floats, Floats]:
+    """Return ln(p / max p) and ln max p. Where all members' p are 0, they count as equal."""
+    peak = log_likelihoods.max(axis=0)
+    with np.errstate(invalid="ignore"):
+        logs = log_likelihoods - peak
+    logs[:, peak == -math.inf] = 0
+    return logs, peak
+
+
+def likelihood_ratios(log_likelihoods: Floats) -> Floats:
+    """Return each likelihood divided by its example's largest."""
+    out = np.empty(log_likelihoods.shape)
+
+    def work(rows: slice) -> None:
+        np.exp(relative(log_likelihoods[:, rows])[0], out=out[:, rows])
+
+    map_tiles(work, log_likelihoods.shape[1], len(out))
+    return out
+
+
+def active(table: Array, weights: Floats) -> tuple[Array, Floats]:
+    """Leave out the members of weight 0, so that 0 * inf counts as 0."""
+    used = weights > 0
+    return (table, weights) if used.all() else (table[used], weights[used])
+
+
+def log_mixture(log_likelihoods: Floats, weights: Floats) -> Floats:
+    """Return ln sum_m weights[m] p[m, i] for each example."""
+
+    def work(tile: Floats) -> list[Floats]:
+        tile, used = active(tile, weights)
+        logs, peak = relative(tile)
+        # Dividing by the same sum of weights makes identical members mix to themselves exactly.
+        total = weighted(used, np.ones_like(logs))
+        return [peak + np.log(weighted(used, np.exp(logs)) / total)]
+
+    return per_example(work, log_likelihoods)[0]
+
+
+def vote(predicted: Array, weights: Floats) -> tuple[Array, Array]:
+    """Return each example's weighted plurality, ties to the lowest class, and whether it tied."""
+
+    def work(tile: Array) -> list[Array]:
+        tile, used = active(tile, weights)
+        if (classes := int(tile.max()) + 1) <= 4 * len(tile):  # few enough to tally
+            n = tile.shape[1]
+            cells = (tile * np.intp(n) + np.arange(n)).ravel()
+            shares = np.bincount(cells, used.repeat(n), classes * n).reshape(classes, n)
+            leading = shares >= shares.max(axis=0) - TIE
+            return [leading.argmax(axis=0).astype(tile.dtype), leading.sum(axis=0) > 1]
+        order = np.argsort(tile.T, axis=1, kind="stable")
+        votes = np.take_along_axis(tile.T, order, axis=1)
+        # Sorted, each class is a run of votes. Its weight is a difference of running totals.
+        running = np.cumsum(used[order], axis=1)
+        before = np.zeros_like(running)
+        ends = np.ones(votes.shape, bool)
+        ends[:, :-1] = votes[:, 1:] != votes[:, :-1]
+        before[:, 1:] = np.maximum.accumulate(running * ends, axis=1)[:, :-1]
+        shares = np.where(ends, running - before, -1)
+        leading = shares >= shares.max(axis=1, keepdims=True) - TIE
+        return [votes[np.arange(len(votes)), leading.argmax(axis=1)], leading.sum(axis=1) > 1]
+
+    winners, tied = per_example(work, predicted)
+    return winners, tied
+
+
+def vote_errors(predicted: Array, labels: Array, candidates: Floats) -> Array:
+    """Count the errors of the vote at each row of ``candidates``, [candidates, members]."""
+
+    def work(rows: slice) -> Array:
+        # Numbering only the classes that an example's voters and label name keeps their order.
+        table = np.vstack([predicted[:, rows], labels[rows]])
+        order = np.argsort(table, axis=0, kind="stable")
+        ranks = np.zeros(table.shape, np.intp)
+        steps = np.diff(np.take_along_axis(table, order, axis=0), axis=0) != 0
+        np.put_along_axis(ranks, order[1:], steps.cumsum(axis=0), axis=0)
+        ballots = ranks[:-1, :, None] == np.arange(ranks.max() + 1)
+        return errors_of(np.tensordot(candidates, ballots.astype(np.float64), 1), ranks[-1])
+
+    return np.asarray(np.sum(map_tiles(work, len(labels), 2 * sum(candidates.shape)), axis=0))
+
+
+def errors_of(shares: Floats, labels: Array) -> Array:
+    """Count the errors of [predictors, examples, classes], with ties to the lowest class."""
+    leading = shares >= shares.max(axis=2, keepdims=True) - TIE
+    return np.asarray((leading.argmax(axis=2) != labels).sum(axis=1))

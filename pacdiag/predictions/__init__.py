@@ -1,0 +1,1 @@
+"""``Predictions`` and its validation. Nothing here opens a file."""

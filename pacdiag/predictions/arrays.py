@@ -1,0 +1,139 @@
+"""NumPy views of whatever a framework hands over, without importing the framework."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from pacdiag._errors import InputError, check_choice, check_count
+from pacdiag._types import Array
+from pacdiag._words import some
+from pacdiag.predictions.lazy import is_lazy, unstack
+from pacdiag.predictions.limits import check_limit
+
+
+def as_array(value: Any, what: str) -> Array:
+    """Convert to an array of numbers or text, without a copy where possible."""
+    if np.ma.is_masked(value):
+        raise InputError(f"{what} has masked entries. Remove those examples from every member.")
+    try:
+        array = np.asarray(_from_torch(value))
+        if array.dtype == object:  # pandas keeps text and nullable numbers this way
+            items = array.ravel().tolist()
+            if len({isinstance(item, str) for item in items}) > 1:
+                odd = next(i for i, item in enumerate(items) if not isinstance(item, str))
+                raise ValueError(f"it mixes text with {items[odd]!r} at position {odd}")
+            array = np.array(array.tolist())
+        if array.dtype.kind == "V" and array.dtype.names is None:  # JAX's bfloat16 and float8
+            array = array.astype(np.float32)
+        elif array.dtype.kind in "ST":
+            array = np.array(array.tolist(), dtype=str)
+    except InputError:
+        raise
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{what} cannot be read as a rectangular array: {error}") from None
+    if array.dtype.kind not in "biufU":
+        found = type(value).__name__ if array.ndim == 0 else f"values of type {array.dtype}"
+        raise InputError(f"{what} must be an array of real numbers; got {found}.")
+    return array
+
+
+def as_member(value: Any, what: str) -> Array:
+    """Like `as_array`, but leave on disk what is read in slices."""
+    return cast("Array", value) if is_lazy(value) else as_array(value, what)
+
+
+def as_numbers(value: Any, what: str) -> Array:
+    array = as_array(value, what)
+    if array.dtype.kind == "U":
+        raise InputError(
+            f"{what} holds text where numbers are needed. Files are read with pacdiag.load(...), "
+            "and predicted class names go in votes=."
+        )
+    return array
+
+
+def _from_torch(value: Any) -> Any:
+    if isinstance(value, list | tuple) and value and _is_torch(value[0]):
+        return [_from_torch(item) for item in value]
+    if not _is_torch(value):
+        return value
+    tensor = value.detach().cpu()
+    if str(tensor.dtype).startswith(("torch.bfloat16", "torch.float8")):
+        tensor = tensor.float()  # NumPy has neither
+    return tensor.numpy()
+
+
+def _is_torch(value: Any) -> bool:
+    return hasattr(value, "detach") and hasattr(value, "cpu")
+
+
+def in_member_order(values: Mapping[Any, Any], names: Sequence[str], what: str) -> list[Any]:
+    by_name = {str(name): value for name, value in values.items()}
+    if set(by_name) != set(names):
+        raise InputError(f"{what} names {some(list(by_name))}; the members are {some(names)}.")
+    return [by_name[name] for name in names]
+
+
+def member_index(member: object, names: Sequence[str], what: str = "A member") -> int:
+    if isinstance(member, str):
+        check_choice(what, member, names)
+        return names.index(member)
+    if (index := check_count(what, member, -len(names))) >= len(names):
+        raise InputError(f"{what} is {index}, but there are {len(names):,} members, from 0.")
+    return index % len(names)
+
+
+def check_pandas_order(members: Any, labels: Any, name: str = "the labels") -> None:
+    """Refuse pandas objects that name the same rows or columns in different orders."""
+    if isinstance(members, Mapping):
+        parts = {f"member {str(name)!r}": part for name, part in members.items()}
+    elif isinstance(members, list | tuple):
+        parts = {f"member {m}": part for m, part in enumerate(members)}
+    else:
+        parts = {"the predictions": members}
+    parts[name] = labels
+    for axis, option in ("index", "sort_index()"), ("columns", "sort_index(axis=1)"):
+        named = [
+            (what, getattr(part, axis))
+            for what, part in parts.items()
+            if hasattr(part, "iloc") and hasattr(part, axis)
+        ]
+        for what, own in named[1:]:
+            if not own.equals(named[0][1]) and set(own) == set(named[0][1]):
+                raise InputError(
+                    f"The {axis} of {what} and of {named[0][0]} have the same entries in different "
+                    f"orders. Put them in one order, as with .{option}, or pass .to_numpy() if "
+                    "the positions are right."
+                )
+
+
+def split_members(
+    value: Any, keyword: str, member_axis: int = 0, *, text: bool = False
+) -> tuple[list[str] | None, list[Array]]:
+    """Split a stacked array, a list or a dict into names (if any) and one array a member."""
+    if isinstance(member_axis, bool) or not isinstance(member_axis, int | np.integer):
+        raise InputError(f"member_axis must be an integer; got {member_axis!r}.")
+    if isinstance(value, Mapping):
+        if member_axis != 0:
+            raise InputError("member_axis does not apply to a dict, whose values are the members.")
+        names = [str(name) for name in value]
+        pairs = zip(names, value.values(), strict=True)
+        return names, [as_member(item, f"Member {name!r}") for name, item in pairs]
+    if isinstance(value, list | tuple) and member_axis == 0:
+        return None, [as_member(item, f"Member {m}") for m, item in enumerate(value)]
+
+    block = as_member(value, keyword) if text or is_lazy(value) else as_numbers(value, keyword)
+    if block.size == 0:
+        raise InputError(f"{keyword} is empty: its shape is {block.shape}.")
+    if block.ndim < 2:
+        raise InputError(
+            f"{keyword} has shape {block.shape}, but needs an axis of members and one of "
+            f"examples. For a single model, pass [{keyword}]."
+        )
+    if not -block.ndim <= member_axis < block.ndim:
+        raise InputError(f"member_axis is {member_axis}, but {keyword} has shape {block.shape}.")
+    check_limit("members", block.shape[member_axis], keyword)
+    heads: list[Any] = list(value.axes[member_axis]) if hasattr(value, "iloc") else [None]
+    are_names = all(isinstance(head, str) for head in heads)
+    return heads if are_names else None, unstack(block, member_axis)

@@ -1,0 +1,136 @@
+"""``from_sklearn``: scikit-learn models become ``Predictions``, by public attributes only."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pacdiag._errors import InputError
+from pacdiag._types import Array, Kind
+from pacdiag.predictions import bagging
+from pacdiag.predictions.arrays import as_array
+from pacdiag.predictions.predictions import Predictions, assemble, with_out_of_bag
+
+
+def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -> Predictions:
+    """Get the members' predictions from a fitted forest or bagging model, or from any estimators.
+
+    Given a forest or bagging classifier with its training data, each member is marked with the
+    examples that its bootstrap left out. `certify` and `diagnose` then bound the error of the
+    model's own ``predict``, with no held-out set. The model must have been fitted without sample
+    weights, and its settings chosen without these examples or their out-of-bag score.
+
+    Parameters
+    ----------
+    model : forest or bagging model, or list or dict of fitted estimators
+        Listed classifiers give probabilities if all of them can, and otherwise votes.
+    X, y : array, sparse matrix or DataFrame; labels
+        For a forest or bagging model, the training data in its order. For listed estimators,
+        held-out examples.
+    held_out : bool
+        Says that a forest's examples are held out too, which allows the full diagnosis.
+
+    Returns
+    -------
+    Predictions
+    """
+    if isinstance(model, Mapping):
+        return _listed({str(name): each for name, each in model.items()}, X, y)
+    if isinstance(model, list | tuple):
+        return _listed({str(m): each for m, each in enumerate(model)}, X, y)
+    _check_bagged(model)
+    if not held_out:
+        bagging.check_model(model)
+    inputs, estimators = _as_fitted(model, X), model.estimators_
+    features = getattr(model, "estimators_features_", [slice(None)] * len(estimators))
+    names = [str(m) for m in range(len(estimators))]
+    samples = list(getattr(model, "estimators_samples_", ()))
+    matches = [
+        bagging.grew_on(estimator, inputs[:, own], drawn)
+        for estimator, own, drawn in zip(estimators, features, samples, strict=False)
+    ]
+    if held_out and matches and all(matches):
+        raise InputError("X is the model's training data, so it is not held out.")
+    if not held_out and False in matches:
+        raise InputError(
+            "X is not the model's training data in its order, or some rows had weight 0. If these "
+            "are examples that it never saw, pass held_out=True."
+        )
+    views = zip(estimators, (inputs[:, own] for own in features), strict=True)
+    if not hasattr(model, "classes_"):
+        means = [estimator.predict(view) for estimator, view in views]
+        return assemble(names, ["means"] * len(names), means, y, None, None)
+
+    classes, notes = as_array(model.classes_, "classes"), []
+    indices = np.arange(len(classes))  # which the members were fitted to
+    kind: Kind = "probs"
+    if not held_out and bagging.is_fully_grown(estimators[0]):
+        kind, members = "votes", [classes[e.predict(view).astype(np.intp)] for e, view in views]
+        notes.append("Fully grown trees vote as predict does, unless equal rows differ in label.")
+    else:
+        members = [_probabilities(estimator, view, indices) for estimator, view in views]
+    if not held_out and None in matches:
+        notes.append("Took X for the training data in its order, which only trees can confirm.")
+    predictions = assemble(names, [kind] * len(names), members, y, None, classes, notes)
+    if held_out:
+        return predictions
+    return with_out_of_bag(predictions, bagging.masks(samples, inputs.shape[0], predictions.labels))
+
+
+def _check_bagged(model: Any) -> None:
+    name = type(model).__name__
+    if "Boost" in name or name.startswith(("XGB", "LGBM")):
+        raise InputError(
+            f"{name} is boosted: its stages correct each other, and all see every example, so they "
+            "are no members and none is out of bag. Pass whole models in a list, with held-out "
+            "examples."
+        )
+    if not any(kind.__name__ in bagging.BAGGED for kind in type(model).__mro__):
+        raise InputError(
+            f"{name} is no forest or bagging model. Pass fitted estimators in a list, with "
+            "held-out examples."
+        )
+    if not hasattr(model, "estimators_"):
+        raise InputError(f"This {name} is not fitted.")
+    if getattr(model, "n_outputs_", 1) != 1:
+        raise InputError(f"This {name} has several outputs. Fit one for each.")
+
+
+def _as_fitted(model: Any, X: Any) -> Any:
+    """Return the plain matrix that the model hands to its members."""
+    names = list(getattr(model, "feature_names_in_", ()))
+    if names and list(getattr(X, "columns", names)) != names:
+        raise InputError("X must have the columns that the model was fitted on, in their order.")
+    if hasattr(X, "iloc") and X.isna().any(axis=None):
+        X = X.to_numpy(na_value=np.nan)
+    inputs = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
+    if inputs.shape[1:] != (model.n_features_in_,):
+        raise InputError(f"X has shape {inputs.shape}, for {model.n_features_in_} features.")
+    return inputs
+
+
+def _probabilities(estimator: Any, inputs: Any, classes: Array) -> Array:
+    """Return a column for each of the classes, even those that the estimator never saw."""
+    if not hasattr(estimator, "predict_proba"):
+        return np.asarray(estimator.predict(inputs)[:, None] == classes, np.float64)
+    own = np.asarray(estimator.predict_proba(inputs))
+    probs = np.zeros((len(own), len(classes)), own.dtype)
+    probs[:, np.searchsorted(classes, estimator.classes_)] = own
+    return probs
+
+
+def _listed(estimators: Mapping[str, Any], X: Any, y: Any) -> Predictions:
+    for name, estimator in estimators.items():
+        if not hasattr(estimator, "predict"):
+            raise InputError(f"Member {name!r} is a {type(estimator).__name__}, with no predict.")
+    models = list(estimators.values())
+    known = [each.classes_ for each in models if hasattr(each, "classes_")]
+    if 0 < len(known) < len(models):
+        raise InputError("Some estimators are classifiers, and others regressors or not fitted.")
+    classes = np.unique(np.concatenate(known)) if known else None
+    kind: Kind = "votes" if known else "means"
+    if classes is not None and all(hasattr(each, "predict_proba") for each in models):
+        kind, members = "probs", [_probabilities(each, X, classes) for each in models]
+    else:
+        members = [as_array(each.predict(X), "A prediction") for each in models]
+    return assemble(list(estimators), [kind] * len(models), members, y, None, classes)

@@ -1,0 +1,32 @@
+"""Multi-label predictions are one binary task a label."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pacdiag._errors import InputError
+from pacdiag.predictions.predictions import Predictions, assemble
+
+
+def binary_tasks(predictions: Predictions) -> Iterator[tuple[str, Predictions]]:
+    """Yield the name of each label, and the predictions of whether it applies."""
+    assert predictions.labels is not None
+    masks = predictions.out_of_bag
+    for j, labels in enumerate(predictions.labels.T):
+        name = str(predictions.classes.values[j] if predictions.classes.values else j)
+        if (labels < 0).all():
+            raise InputError(f"Label {name!r} is ignored in every example. Remove that column.")
+        yield (
+            name,
+            assemble(
+                predictions.names,
+                predictions.kinds,
+                [np.ascontiguousarray(member[:, j]) for member in predictions.members],
+                labels,
+                None,
+                2,
+                out_of_bag=None if masks is None else list(masks),
+                groups=predictions.groups,
+                ignore_label=-1,
+            ),
+        )

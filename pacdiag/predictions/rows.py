@@ -1,0 +1,101 @@
+"""Which rows count and which belong together: tokens, an ignored label, and groups."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pacdiag._errors import InputError
+from pacdiag._types import CLASS_SCORES, Array, Kind, read_only
+from pacdiag._words import count
+from pacdiag.predictions.arrays import as_array
+from pacdiag.predictions.lazy import take_rows
+
+#: Ends each warning that groups answer.
+GROUPS_ADVICE = (
+    "Rows that depend on each other make p-values, intervals and guarantees too confident. Say "
+    "which belong together with groups= (--groups)."
+)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The examples' axes as given, [examples] or [batch, time], and the flat positions kept."""
+
+    shape: tuple[int, ...]
+    kept: Array | None = None
+
+    def of(self, array: Array) -> Array:
+        """Return the kept rows. An array of another shape is left for the caller to refuse."""
+        whole = self.kept is None and len(self.shape) == 1
+        if whole or array.shape[: len(self.shape)] != self.shape:
+            return array
+        return take_rows(array, self.shape, self.kept)
+
+
+def token_shape(member: Array, kind: Kind, labels: Array | None) -> tuple[int, ...] | None:
+    """Return [batch, time] if the member and the labels both have those axes."""
+    if labels is None or labels.ndim != 2 or kind == "means":
+        return None
+    shape = member.shape[:-1] if kind in CLASS_SCORES else member.shape
+    return shape if shape == labels.shape else None
+
+
+def is_ignored(labels: Array, ignore_label: Any) -> Array:
+    if ignore_label is None:
+        return np.zeros(labels.shape, dtype=bool)
+    value = as_array(ignore_label, "ignore_label")
+    if value.ndim:
+        raise InputError(f"ignore_label must be one label, such as -100; got {ignore_label!r:.60}.")
+    if labels.dtype.kind == "U":
+        return np.asarray(labels == str(value))
+    if value.dtype.kind == "U":
+        raise InputError(f"ignore_label is the text {ignore_label!r}, but the labels are numbers.")
+    return np.asarray(np.isnan(labels) if np.isnan(value) else labels == value)
+
+
+def kept_rows(labels: Array | None, ignore_label: Any, notes: list[str]) -> Array | None:
+    """Return the flat positions of the labels that count; None if all do."""
+    if ignore_label is None:
+        return None
+    if labels is None:
+        raise InputError("ignore_label (--ignore-label) needs labels, and there are none.")
+    kept = np.flatnonzero(~is_ignored(labels, ignore_label))
+    if not kept.size:
+        raise InputError(f"Every label is {ignore_label!r}, the ignore_label: nothing is left.")
+    if kept.size == labels.size:
+        return None
+    notes.append(ignored_note(labels.size - kept.size, labels.size, repr(ignore_label)))
+    return kept
+
+
+def ignored_note(ignored: int, total: int, label: str) -> str:
+    return f"Left out {ignored:,} of {count(total, 'row')}, whose label is {label}."
+
+
+def read_groups(groups: Any, rows: Rows) -> Array:
+    """Return one id a kept row, from one a row or, for tokens, one a sequence."""
+    if isinstance(groups, str):
+        raise InputError(
+            f"groups must hold an id for each example; got {groups!r}. The name of a column or "
+            "file goes to pacdiag.load."
+        )
+    ids, shape = as_array(groups, "groups"), rows.shape
+    if len(shape) == 2 and ids.shape in (shape[:1], (shape[0], 1)):
+        ids = np.broadcast_to(ids.reshape(-1, 1), shape)
+    if ids.shape not in (shape, (*shape, 1), (math.prod(shape),)):
+        sequences = f", or for each of {count(shape[0], 'sequence')}" if len(shape) == 2 else ""
+        raise InputError(
+            f"groups has shape {ids.shape}. It needs an id for each of "
+            f"{count(math.prod(shape), 'example')}{sequences}."
+        )
+    ids = rows.of(ids.reshape(shape))
+    bad = ids == "" if ids.dtype.kind == "U" else ~np.isfinite(ids) | (ids != np.floor(ids))
+    if bad.any():
+        row = int(bad.argmax())
+        raise InputError(
+            f"groups, example {row}: {ids[row].item()!r} is not an id. Give every example a whole "
+            "number or a name."
+        )
+    return read_only(ids.astype(np.int64 if ids.dtype.kind in "bf" else ids.dtype))

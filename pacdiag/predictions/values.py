@@ -1,0 +1,108 @@
+"""What the numbers of each kind may be.
+
+Class scores are too many to read twice. The scoring pass watches their row maxima and sums,
+which it needs anyway, and calls ``refuse_class_scores`` on a tile that looks wrong.
+"""
+
+from typing import NoReturn
+
+import numpy as np
+
+from pacdiag._errors import InputError
+from pacdiag._types import Array, Kind
+from pacdiag.predictions.lazy import take_rows
+
+#: How far from 1 a sum of probabilities may be. It admits bfloat16 and rounded text.
+SUM_TOLERANCE = 0.01 + 1e-7
+#: The relative error that float32 arithmetic may leave.
+ROUNDING = 1e-6
+#: Regression statistics take fourth powers, which must not overflow.
+_LARGEST_TARGET = 1e70
+_SAMPLE_ROWS = 1000
+
+
+def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) -> NoReturn:
+    """Raise for the first fault in a member's rows, whose numbers are ``examples``."""
+    block = block.astype(np.float64)
+    what = f"Member {name!r}"
+    _refuse(np.isnan(block), block, what, "Recompute or remove that example.", examples)
+    if kind == "logits":
+        _refuse(block == np.inf, block, what, "A logit cannot be +inf; did it overflow?", examples)
+        row = examples[np.isneginf(block).all(axis=1).argmax()]
+        raise InputError(f"{what}, example {row}: every logit is -inf, so no class is possible.")
+
+    hint = "Probabilities lie between 0 and 1. If these are logits, use logits= (--kind logits)."
+    top = 1 + (ROUNDING if block.ndim == 1 else SUM_TOLERANCE)
+    _refuse((block < 0) | (block > top), block, what, hint, examples)
+    sums = block.sum(axis=1)
+    worst = int((abs(sums - 1) >= min(SUM_TOLERANCE, abs(sums - 1).max())).argmax())
+    raise InputError(
+        f"{what}, example {examples[worst]}: the probabilities sum to {sums[worst]:.6g}, not 1. "
+        "Check that the last axis holds all the classes. If each column is a label of its own "
+        "(multi-label), give labels with as many columns of 0 and 1."
+    )
+
+
+def check_log_likelihoods(values: Array, name: str, has_classes: bool) -> None:
+    what = f"Member {name!r}"
+    _refuse(~(values < np.inf), values, what, "A log-likelihood must be a number or -inf.")
+    if has_classes:
+        hint = (
+            "With classes given, a log-likelihood cannot be positive. Negate losses, take the log "
+            "of probabilities, or leave classes out for densities."
+        )
+        _refuse(values > ROUNDING, values, what, hint)
+
+
+def check_targets(values: Array, what: str) -> None:
+    bad = ~(np.abs(values, dtype=np.float64) < _LARGEST_TARGET)
+    _refuse(bad, values, what, f"Regression needs finite values, below {_LARGEST_TARGET:g}.")
+
+
+def check_scales(values: Array, name: str) -> None:
+    what = f"Scales of member {name!r}"
+    check_targets(values, what)
+    hint = "Scales are standard deviations, not their logs, and must be positive."
+    _refuse(values <= 0, values, what, hint)
+
+
+def sample_rows(member: Array) -> Array:
+    """Return evenly spread rows: enough to tell what kind of numbers a member holds."""
+    if member.ndim == 3:  # tokens
+        member = take_rows(member, member.shape[:2], None)
+    wanted = max(20, min(_SAMPLE_ROWS, 100_000 * len(member) // member.size))
+    return member[:: max(1, len(member) // wanted)].astype(np.float64)
+
+
+def are_whole(values: Array) -> bool:
+    """Say whether all the finite values are whole numbers."""
+    return values.dtype.kind != "f" or bool((values == np.floor(values))[np.isfinite(values)].all())
+
+
+def probability_rows(rows: Array) -> Array:
+    """Say for each row of class scores whether it is a probability distribution."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray((rows >= 0).all(axis=1) & (abs(rows.sum(axis=1) - 1) <= SUM_TOLERANCE))
+
+
+def mostly_probabilities(scores: Array) -> bool:
+    """A majority decides, so that a few faulty rows are reported as faults and not as logits."""
+    return bool(probability_rows(sample_rows(scores)).mean() >= 0.5)
+
+
+def looks_like_probabilities(logits: Array) -> bool:
+    if not (logits[:1] >= 0).all():  # settles nearly all real logits at no cost
+        return False
+    rows = sample_rows(logits)
+    if rows.ndim == 2:
+        return bool(probability_rows(rows).all())
+    return len(rows) >= 10 and bool(0 <= rows.min() < rows.max() <= 1)
+
+
+def _refuse(bad: Array, values: Array, what: str, hint: str, examples: Array | None = None) -> None:
+    if bad.any():
+        place = np.unravel_index(bad.argmax(), bad.shape)
+        row = place[0] if examples is None else examples[place[0]]
+        column = f", class {place[1]}" if len(place) > 1 else ""
+        found = "NaN" if np.isnan(values[place]) else f"{values[place]:.6g}"
+        raise InputError(f"{what}, example {row}{column}: found {found}. {hint}")

@@ -1,0 +1,1 @@
+"""The machinery that runs any training method. It imports none of them."""

@@ -1,0 +1,77 @@
+"""The choice of device and precision."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pacdiag._errors import InputError, check_choice
+from pacdiag.torch.engine.modules import float_type, is_heavy
+
+_PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """Return the device named, or else CUDA, MPS or the CPU. Each torchrun process gets its GPU."""
+    if device is None:
+        has_mps = torch.backends.mps.is_available()
+        device = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+    try:
+        chosen = torch.device(device)
+        if chosen.type == "cuda" and chosen.index is None:
+            local = os.environ.get("LOCAL_RANK")
+            chosen = torch.device("cuda", int(local) if local else torch.cuda.current_device())
+        torch.empty(0, device=chosen)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"The device {str(device)!r} cannot be used: {reason}") from None
+    return chosen
+
+
+def choose_precision(
+    precision: str, device: torch.device, member: nn.Module, classifies: bool
+) -> torch.dtype | None:
+    """Return the type to autocast to, if any.
+
+    Regression keeps full precision, since bfloat16 has under three digits, and so do light
+    networks, where casting costs more than it saves. A CPU without bfloat16 instructions emulates
+    them many times slower.
+    """
+    check_choice("precision", precision, ("auto", *_PRECISIONS))
+    if precision != "auto":
+        return _PRECISIONS[precision]
+    if not classifies or float_type(member) != torch.float32 or not is_heavy(member):
+        return None
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    return torch.bfloat16 if device.type == "cpu" and cpu_has_bfloat16() else None
+
+
+def cpu_has_bfloat16() -> bool:
+    return bool(torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available())
+
+
+def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[Any]:
+    return nullcontext() if dtype is None else torch.autocast(device.type, dtype)
+
+
+def moved(values: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Send a tensor to the device without waiting, with any floats in the networks' type."""
+    kept = dtype if values.is_floating_point() else values.dtype
+    return values.to(device, kept, non_blocking=device.type == "cuda")
+
+
+def fits_on(device: torch.device, *tensors: Tensor) -> bool:
+    """Say whether data may stay on the device, leaving most of its memory for training."""
+    size = sum(tensor.nbytes for tensor in tensors)
+    if device.type == "cuda":
+        return size < torch.cuda.mem_get_info(device)[0] / 3
+    return size < 2**30
+
+
+def wait_for(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)

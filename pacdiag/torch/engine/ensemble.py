@@ -1,0 +1,123 @@
+"""``Ensemble``: ordinary modules that can run as one."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from pacdiag._errors import InputError, check_count, warn
+from pacdiag.torch.engine import randomness, trials
+from pacdiag.torch.engine.modules import is_heavy
+from pacdiag.torch.engine.stacking import run_looped, run_stacked
+
+
+class Ensemble(nn.Module):
+    """Several networks from one factory, each with a seed of its own.
+
+    Calling it returns the members' outputs, stacked as [members, batch, ...]. Each member owns its
+    parameters and buffers however the ensemble runs, so ``ensemble[m]`` is an ordinary module that
+    is always up to date, and any optimiser works.
+
+    Parameters
+    ----------
+    factory : callable
+        Returns a new, randomly initialised module at each call, as a class does.
+    members : int
+    seed : int
+        Member m's start depends on the seed and m alone.
+    vectorize : bool, optional
+        Run all members in one call, through `torch.vmap`, or one after another. The results are the
+        same up to rounding and dropout's masks. By default the first call chooses: a loop if vmap
+        cannot run the members; otherwise the faster way, which is timed on a GPU, and on a CPU
+        follows from the model so that runs repeat exactly.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from pacdiag.torch import Ensemble
+    >>> ensemble = Ensemble(lambda: torch.nn.Linear(5, 3), members=4)
+    >>> ensemble(torch.ones(2, 5)).shape
+    torch.Size([4, 2, 3])
+    >>> ensemble[0]
+    Linear(in_features=5, out_features=3, bias=True)
+    """
+
+    def __init__(
+        self,
+        factory: Callable[[], nn.Module],
+        members: int,
+        *,
+        seed: int = 0,
+        vectorize: bool | None = None,
+    ) -> None:
+        super().__init__()
+        if isinstance(factory, nn.Module) or not callable(factory):
+            raise InputError(
+                "Pass a function that makes a new network, such as `lambda: Net()`, and not a "
+                "network: copies of one would all start from the same weights."
+            )
+        seed, made = check_count("seed", seed, 0), []
+        for m in range(check_count("members", members)):
+            with randomness.seeded(randomness.derived(seed, randomness.START, m)):
+                made.append(factory())
+        _check_distinct(made)
+        self.members = nn.ModuleList(made)
+        self.vectorize = vectorize
+        self._settled = False
+
+    @classmethod
+    def _of(cls, members: Sequence[nn.Module]) -> "Ensemble":
+        ensemble = cls(lambda: members[0], 1)
+        ensemble.members.extend(members[1:])
+        return ensemble
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __getitem__(self, m: int) -> nn.Module:
+        return self.members[m]
+
+    def __iter__(self) -> Iterator[nn.Module]:
+        return iter(self.members)
+
+    def forward(self, inputs: Tensor, *, per_member: bool = False) -> Tensor:
+        """Run every member on one batch or, if ``per_member``, member m on ``inputs[m]``."""
+        if not self._settled:
+            self._settle(inputs[0] if per_member else inputs)
+        run = run_stacked if self.vectorize else run_looped
+        return run(list(self.members), inputs, per_member)
+
+    def _settle(self, batch: Tensor) -> None:
+        """Choose how to run, leaving the members and the random state as they were."""
+        wanted = self.vectorize
+        if wanted is None and batch.device.type == "cpu":
+            wanted = len(self) > 1 and not is_heavy(self.members[0])
+        if wanted is not False:
+            with randomness.seeded(0, batch.device), torch.inference_mode(False):
+                obstacle = trials.obstacle(list(self.members), batch)
+                if obstacle and self.vectorize:
+                    raise InputError(
+                        f"These members cannot be vectorised: {obstacle}. Leave vectorize out."
+                    )
+                wanted = not obstacle and (wanted or trials.is_faster(list(self.members), batch))
+        self.vectorize, self._settled = wanted, True
+
+
+def _check_distinct(members: Sequence[object]) -> None:
+    starts: list[list[nn.Parameter]] = []
+    for member in members:
+        if not isinstance(member, nn.Module):
+            raise InputError(f"The factory must return a module; got {type(member).__name__}.")
+        if any(map(nn.parameter.is_lazy, member.parameters())):
+            raise InputError("The network has lazy layers. Run it once inside the factory.")
+        starts.append([parameter for parameter in member.parameters() if parameter.requires_grad])
+    if len({id(parameter) for start in starts for parameter in start}) < sum(map(len, starts)):
+        raise InputError(
+            "The factory's networks share parameters. It must make new ones each time."
+        )
+    first, second = starts[0], starts[-1]
+    if len(starts) > 1 and 0 < len(first) == len(second) and all(map(torch.equal, first, second)):
+        warn(
+            "The members start from the same weights; does the factory set a seed? On shared "
+            "batches, as with the second-order loss, they may never come to differ."
+        )

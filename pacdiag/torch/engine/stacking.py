@@ -1,0 +1,109 @@
+"""Running members one after another, or in a single call on their stacked tensors."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from pacdiag.torch.engine.modules import output_of
+
+_ELEMENTWISE = (
+    nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Softplus, nn.Tanh, nn.Sigmoid, nn.Dropout,
+    nn.Identity,
+)  # fmt: skip
+
+
+def run_looped(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
+    batches = inputs.unbind() if per_member else [inputs] * len(members)
+    return torch.stack([output_of(m, x) for m, x in zip(members, batches, strict=True)])
+
+
+def run_stacked(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
+    """Return [members, batch, ...], and update each member's buffers."""
+    if _is_perceptron(members[0], inputs.ndim - per_member):
+        return _multiplied(members, inputs.flatten(1 + per_member))
+    return _mapped(members, inputs, per_member)
+
+
+def _is_perceptron(member: nn.Module, input_axes: int) -> bool:
+    """Recognise a plain sequence of linear layers and activations, with no hooks."""
+    if type(member) is not nn.Sequential:
+        return False
+    layers = list(member._modules.values())
+    if any(part._forward_hooks or part._forward_pre_hooks for part in (member, *member)):
+        return False
+    first = layers[0] if layers else None
+    if type(first) is nn.Flatten and (first.start_dim, first.end_dim) == (1, -1):
+        layers = layers[1:]
+    elif input_axes != 2:
+        return False
+    kinds = [type(layer) for layer in layers]
+    return kinds[:1] == [nn.Linear] and all(k is nn.Linear or k in _ELEMENTWISE for k in kinds)
+
+
+def _multiplied(members: Sequence[nn.Module], inputs: Tensor) -> Tensor:
+    """Run perceptrons as batched products, which takes a third less time than vmap.
+
+    With the batch last, the weights' gradients come out in the weights' own layout.
+    """
+    values = inputs.mT
+    for layers in zip(*(member._modules.values() for member in members), strict=True):
+        first = layers[0]
+        if isinstance(first, nn.Linear):
+            weights = torch.stack([layer._parameters["weight"] for layer in layers])
+            if values.ndim == 2:  # one batch for all
+                values = weights.flatten(0, 1).mm(values).view(*weights.shape[:2], -1)
+            else:
+                values = weights.bmm(values)
+            if first.bias is not None:
+                values = (
+                    values + torch.stack([layer._parameters["bias"] for layer in layers])[..., None]
+                )
+        elif not isinstance(first, nn.Flatten):
+            values = first(values)
+    return values.mT.contiguous()
+
+
+def _mapped(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
+    """Run the first member's code on all members' stacked tensors."""
+    places = [_places(member) for member in members]
+    own = [[holder[name] for holder, name in member] for member in places]
+    slots = {id(tensor): slot for slot, tensor in enumerate(own[0])}  # tied weights stack once
+    stacks = {slot: torch.stack([row[slot] for row in own]) for slot in slots.values()}
+
+    def run(values: tuple[Tensor, ...], batch: Tensor) -> Tensor:
+        by_slot = dict(zip(stacks, values, strict=True))
+        lent = [by_slot[slots[id(tensor)]] for tensor in own[0]]
+        try:
+            for (holder, name), value in zip(places[0], lent, strict=True):
+                holder[name] = value
+            output = output_of(members[0], batch)
+            if any(h[name] is not v for (h, name), v in zip(places[0], lent, strict=True)):
+                raise RuntimeError("the network replaces a buffer instead of updating it")
+            return output
+        finally:
+            for (holder, name), tensor in zip(places[0], own[0], strict=True):
+                holder[name] = tensor
+
+    mapped = torch.vmap(run, (0, 0 if per_member else None), randomness="different")
+    outputs: Tensor = mapped(tuple(stacks.values()), inputs)
+    buffers = [slot for slot in stacks if not isinstance(own[0][slot], nn.Parameter)]
+    if buffers and any(member.training for member in members[0].modules()):
+        with torch.no_grad():  # BatchNorm has updated the stacked copies
+            torch._foreach_copy_(
+                [row[slot] for slot in buffers for row in own],
+                [value for slot in buffers for value in stacks[slot].unbind()],
+            )
+    return outputs
+
+
+def _places(module: nn.Module) -> list[tuple[dict[str, Tensor], str]]:
+    """List where a module keeps its tensors. It runs at every step, so it avoids the generators."""
+    places: list[tuple[dict[str, Tensor], str]] = []
+    for holder in module._parameters, module._buffers:
+        if holder:
+            places += [(holder, name) for name, value in holder.items() if value is not None]  # type: ignore[misc]
+    for child in module._modules.values():
+        if child is not None:
+            places += _places(child)
+    return places
