@@ -6,11 +6,13 @@ import math
 import types
 import typing
 from collections.abc import Mapping
+from dataclasses import MISSING
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pacdiag._errors import InputError
+from pacdiag._notes import Note
 from pacdiag._types import Floats, read_only
 from pacdiag._words import number, printable
 
@@ -78,7 +80,7 @@ def _plain(value: Any) -> Any:
         ]
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None if math.isnan(value) else str(value)
-    return value
+    return str(value) if isinstance(value, Note) else value
 
 
 def from_plain(kind: Any, value: Any, path: str) -> Any:
@@ -102,17 +104,23 @@ def from_plain(kind: Any, value: Any, path: str) -> Any:
         return float(value)
     elif type(value) is kind:
         return value
-    raise InputError(f"{path} holds {value!r:.60}, which does not belong there.")
+    raise InputError(
+        f"{path} holds {value!r:.60}, which does not belong there.",
+        code="damaged_field",
+        field=path,
+    )
 
 
 def _record(kind: type[Any], data: Mapping[str, Any], path: str) -> Any:
+    """A field that was added after the data was stored takes its default."""
     hints = typing.get_type_hints(kind)
     values = {}
     for field in dataclasses.fields(kind):
         place = f"{path}.{field.name}"
-        if field.name not in data:
-            raise InputError(f"{place} is missing.")
-        values[field.name] = from_plain(hints[field.name], data[field.name], place)
+        if field.name in data:
+            values[field.name] = from_plain(hints[field.name], data[field.name], place)
+        elif field.default is MISSING and field.default_factory is MISSING:
+            raise InputError(f"{place} is missing.", code="missing_field", field=place)
     return kind(**values)
 
 
@@ -120,4 +128,6 @@ def parsed(text: str | bytes) -> Any:
     try:
         return json.loads(text)
     except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"The report is not JSON text, or is cut off: {error}.") from None
+        raise InputError(
+            f"The report is not JSON text, or is cut off: {error}.", code="not_json"
+        ) from None

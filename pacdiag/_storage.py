@@ -14,7 +14,11 @@ def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"{folder}: cannot be used as a folder ({error.strerror}).") from None
+        raise InputError(
+            f"{folder}: cannot be used as a folder ({error.strerror}).",
+            code="unusable_folder",
+            file=str(folder),
+        ) from None
 
 
 @contextmanager
@@ -29,7 +33,11 @@ def written_atomically(path: Path) -> Iterator[IO[bytes]]:
             os.fsync(stream.fileno())
         temporary.replace(path)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror or error}).") from None
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror or error}).",
+            code="unwritable_file",
+            file=str(path),
+        ) from None
     finally:
         with suppress(OSError):
             temporary.unlink()

@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,26 @@ def need_training():
 
 def refused(pattern):
     return pytest.raises(pacdiag.InputError, match=pattern)
+
+
+@contextmanager
+def refused_with(code, *, saying=(), **facts):
+    """Expect an InputError with this code and these facts, among them ``member`` and ``row``.
+
+    ``saying`` is for what the user must be told, such as a file's name or the option that helps.
+    """
+    with pytest.raises(pacdiag.InputError) as caught:
+        yield caught
+    error = caught.value
+    assert error.code == code, error
+    found = {"member": error.member, "row": error.row, **error.facts}
+    assert {name: found.get(name) for name in facts} == facts, error
+    for text in [saying] if isinstance(saying, str) else saying:
+        assert text in str(error)
+
+
+def codes(notes):
+    return [note.code for note in notes]
 
 
 def words(text):

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from pacdiag._errors import InputError
+from pacdiag._notes import Note
 from pacdiag._types import Array
 from pacdiag._words import count, some
 from pacdiag.files.align import id_keys, is_counter, may_identify
@@ -13,7 +14,7 @@ from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.tables import Table, folded
 from pacdiag.files.roles.sources import Source
-from pacdiag.predictions.rows import GROUPS_ADVICE
+from pacdiag.predictions.rows import dependent_rows_warning
 
 #: With fewer different values, two columns may hold the same ones by chance, or be deciles.
 _TELLING_VALUES = 12
@@ -33,9 +34,10 @@ def sample_doubts(sources: Sequence[Source]) -> Iterator[str]:
         yield f"The names say that these are training examples. {_IF_TRAINED}"
     for source in sources:
         if usual_names.is_posterior(source.key):
-            yield (
+            yield Note(
+                "arviz_in_sample",
                 "ArviZ's log-likelihoods are usually in-sample: the draws were fitted to these "
-                "very observations. If so, neither the verdict nor the guarantees hold."
+                "very observations. If so, neither the verdict nor the guarantees hold.",
             )
         if isinstance(source.file, Table):
             for key in _named(source.file, usual_names.SPLITS):
@@ -53,9 +55,10 @@ def dependence_doubts(
             for key in [*id_keys(file, id_key).values(), *_named(file, usual_names.GROUPS)]:
                 ids = np.asarray(file[key])
                 if 1 < (distinct := len(np.unique(ids))) < len(ids):
-                    yield (
+                    yield dependent_rows_warning(
                         f"The ids in {key!r} repeat: {count(len(ids), 'row')} have {distinct:,} "
-                        f"different ones. {GROUPS_ADVICE}"
+                        "different ones.",
+                        column=key,
                     )
         for key in _named(file, usual_names.FOLDS):
             if len(np.unique(np.asarray(file[key]))) > 1:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pacdiag._errors import InputError
+from pacdiag._notes import Note
 from pacdiag._words import some
 from pacdiag.files.align import join, split_long
 from pacdiag.files.formats import usual_names
@@ -81,7 +82,8 @@ def open_all(
         if not caught and labels is None and not any(_brings_labels(f, labels_keys) for f in files):
             caught = _label_files_beside([own for _, own in named if isinstance(own, Path)])
         if caught and labels is None:
-            notes.append(f"Took the labels from {some([str(path) for path in caught], 3)}.")
+            paths = tuple(str(path) for path in caught)
+            notes.append(Note("labels_file", f"Took the labels from {some(paths, 3)}.", file=paths))
         label_files = _open(caught, "labels")
 
     doubts: list[str] = []

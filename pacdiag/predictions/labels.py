@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pacdiag._errors import InputError
+from pacdiag._errors import InputError, at_row
 from pacdiag._types import Array
 from pacdiag._words import some
 from pacdiag.predictions.arrays import as_array
@@ -116,4 +116,4 @@ def class_indices(values: Array, classes: Classes, what: str) -> Array:
 def _refuse(bad: Array, values: Array, what: str, problem: str) -> None:
     if bad.any():
         row = int(bad.argmax())
-        raise InputError(f"{what}, example {row}: {values[row].item()!r} {problem}")
+        raise at_row(what, row, f"{values[row].item()!r} {problem}", code="bad_label")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pacdiag._errors import InputError, warn
+from pacdiag._notes import with_code
 from pacdiag._types import CLASS_SCORES, Array, Kind, read_only
 from pacdiag._words import count, some
 from pacdiag.predictions import values
@@ -29,12 +30,13 @@ from pacdiag.predictions.labels import (
 from pacdiag.predictions.lazy import is_lazy
 from pacdiag.predictions.limits import check_limit
 from pacdiag.predictions.rows import (
-    GROUPS_ADVICE,
     Rows,
+    dependent_rows_warning,
     is_ignored,
     kept_rows,
     read_groups,
     token_shape,
+    tokens_note,
 )
 from pacdiag.predictions.shapes import (
     are_signs,
@@ -216,7 +218,8 @@ def _completed(
     """Add to predictions what they were loaded without."""
     if groups is not None:
         ids = read_groups(groups, Rows((loaded.n_examples,)))
-        doubts = tuple(doubt for doubt in loaded.warnings if not doubt.endswith(GROUPS_ADVICE))
+        answered = with_code(loaded.warnings, "dependent_rows")
+        doubts = tuple(doubt for doubt in loaded.warnings if doubt not in answered)
         loaded = replace(loaded, groups=ids, warnings=doubts)
     if out_of_bag is not None:
         loaded = with_out_of_bag(loaded, out_of_bag)
@@ -308,9 +311,9 @@ def assemble(
 
     if (shape := token_shape(members[0], kind, labels)) is not None:
         check_same_shape(names, members)
-        notes.append(f"Took each token of {count(shape[0], 'sequence')} as an example.")
+        notes.append(tokens_note(shape[0]))
         if groups is None:
-            doubts.append(f"These are tokens of sequences. {GROUPS_ADVICE}")
+            doubts.append(dependent_rows_warning("These are tokens of sequences."))
     else:
         labels = None if labels is None else read_labels(labels)
         members = [squeezed(member) for member in members]

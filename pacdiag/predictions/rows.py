@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pacdiag._errors import InputError
+from pacdiag._errors import InputError, at_row
+from pacdiag._notes import Fact, Note
 from pacdiag._types import CLASS_SCORES, Array, Kind, read_only
 from pacdiag._words import count
 from pacdiag.predictions.arrays import as_array
 from pacdiag.predictions.lazy import take_rows
-
-#: Ends each warning that groups answer.
-GROUPS_ADVICE = (
-    "Rows that depend on each other make p-values, intervals and guarantees too confident. Say "
-    "which belong together with groups= (--groups)."
-)
 
 
 @dataclass(frozen=True)
@@ -70,8 +65,24 @@ def kept_rows(labels: Array | None, ignore_label: Any, notes: list[str]) -> Arra
     return kept
 
 
-def ignored_note(ignored: int, total: int, label: str) -> str:
-    return f"Left out {ignored:,} of {count(total, 'row')}, whose label is {label}."
+def ignored_note(ignored: int, total: int, label: str) -> Note:
+    sentence = f"Left out {ignored:,} of {count(total, 'row')}, whose label is {label}."
+    return Note("ignored_rows", sentence, ignored=ignored, label=label)
+
+
+def tokens_note(n_sequences: int | None) -> Note:
+    """Joined tables give None, since they may have left out sequences that were all padding."""
+    sequences = "the sequences" if n_sequences is None else count(n_sequences, "sequence")
+    return Note("tokens_as_examples", f"Took each token of {sequences} as an example.")
+
+
+def dependent_rows_warning(evidence: str, **facts: Fact) -> Note:
+    """Return a warning that ``groups=`` answers."""
+    sentence = (
+        f"{evidence} Rows that depend on each other make p-values, intervals and guarantees too "
+        "confident. Say which belong together with groups= (--groups)."
+    )
+    return Note("dependent_rows", sentence, **facts)
 
 
 def read_groups(groups: Any, rows: Rows) -> Array:
@@ -94,8 +105,6 @@ def read_groups(groups: Any, rows: Rows) -> Array:
     bad = ids == "" if ids.dtype.kind == "U" else ~np.isfinite(ids) | (ids != np.floor(ids))
     if bad.any():
         row = int(bad.argmax())
-        raise InputError(
-            f"groups, example {row}: {ids[row].item()!r} is not an id. Give every example a whole "
-            "number or a name."
-        )
+        problem = f"{ids[row].item()!r} is not an id. Give every example a whole number or a name."
+        raise at_row("groups", row, problem, code="bad_group_id")
     return read_only(ids.astype(np.int64 if ids.dtype.kind in "bf" else ids.dtype))

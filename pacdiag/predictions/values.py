@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from pacdiag._errors import InputError
+from pacdiag._errors import at_row
 from pacdiag._types import Array, Kind
 from pacdiag.predictions.lazy import take_rows
 
@@ -29,17 +29,27 @@ def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) ->
     if kind == "logits":
         _refuse(block == np.inf, block, what, "A logit cannot be +inf; did it overflow?", examples)
         row = examples[np.isneginf(block).all(axis=1).argmax()]
-        raise InputError(f"{what}, example {row}: every logit is -inf, so no class is possible.")
+        raise at_row(
+            what,
+            row,
+            "every logit is -inf, so no class is possible.",
+            code="no_possible_class",
+            member=name,
+        )
 
     hint = "Probabilities lie between 0 and 1. If these are logits, use logits= (--kind logits)."
     top = 1 + (ROUNDING if block.ndim == 1 else SUM_TOLERANCE)
     _refuse((block < 0) | (block > top), block, what, hint, examples)
     sums = block.sum(axis=1)
     worst = int((abs(sums - 1) >= min(SUM_TOLERANCE, abs(sums - 1).max())).argmax())
-    raise InputError(
-        f"{what}, example {examples[worst]}: the probabilities sum to {sums[worst]:.6g}, not 1. "
+    raise at_row(
+        what,
+        examples[worst],
+        f"the probabilities sum to {sums[worst]:.6g}, not 1. "
         "Check that the last axis holds all the classes. If each column is a label of its own "
-        "(multi-label), give labels with as many columns of 0 and 1."
+        "(multi-label), give labels with as many columns of 0 and 1.",
+        code="bad_probability_sum",
+        member=name,
     )
 
 
@@ -103,6 +113,6 @@ def _refuse(bad: Array, values: Array, what: str, hint: str, examples: Array | N
     if bad.any():
         place = np.unravel_index(bad.argmax(), bad.shape)
         row = place[0] if examples is None else examples[place[0]]
-        column = f", class {place[1]}" if len(place) > 1 else ""
+        column = int(place[1]) if len(place) > 1 else None
         found = "NaN" if np.isnan(values[place]) else f"{values[place]:.6g}"
-        raise InputError(f"{what}, example {row}{column}: found {found}. {hint}")
+        raise at_row(what, int(row), f"found {found}. {hint}", code="bad_value", class_index=column)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pacdiag._errors import Unavailable
+from pacdiag._notes import with_code
 from pacdiag._version import __version__
 from pacdiag._words import count, some
 from pacdiag.bounds.certify import are_fixed
@@ -81,9 +82,9 @@ def measured(
         calibration=quality,
         uncertainty=attempt("uncertainty", uncertainty, confidence_level=level),
         unavailable=unavailable,
-        notes=scores.notes,
+        notes=tuple(map(str, scores.notes)),
         warnings=(
-            *scores.warnings,
+            *map(str, scores.warnings),
             *_input_warnings(scores),
             *_result_warnings(regime, calibrated, *fitted.values()),
         ),
@@ -107,7 +108,7 @@ def _input_warnings(scores: Scores) -> Iterator[str]:
             "order than the labels."
         )
     size, n = scores.n_members, scores.n_examples
-    from_arviz = any("ArviZ" in warning for warning in scores.warnings)  # whose axes have names
+    from_arviz = with_code(scores.warnings, "arviz_in_sample")  # whose axes have names
     if size > 1 and not from_arviz and (size == n or (size > n and scores.labels is None)):
         yield (
             f"With {count(size, 'member')} and {count(n, 'example')}, swapped axes cannot be "

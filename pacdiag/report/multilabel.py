@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pacdiag._errors import InputError, check_version
+from pacdiag._errors import InputError, within
 from pacdiag._results import Result, from_plain, parsed
+from pacdiag._versions import StoredFormat
 from pacdiag._words import count, number, some
 from pacdiag.predictions.multilabel import binary_tasks
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.report.layout import bullets, paragraph, table
 from pacdiag.report.report import Report
 
-FORMAT_VERSION = 1
+FORMAT = StoredFormat("multi-label report")
 _MOST_ROWS = 50
 
 
@@ -66,7 +67,7 @@ class MultiLabelReport(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON, with each label's `Report.to_dict` in ``reports``."""
-        return {"format_version": FORMAT_VERSION, "kind": "multi_label", **super().to_dict()}
+        return {"format_version": FORMAT.version, "kind": "multi_label", **super().to_dict()}
 
     def to_json(self) -> str:
         """Return `to_dict` as JSON text, which is what ``pacdiag diagnose --json`` prints."""
@@ -81,8 +82,7 @@ class MultiLabelReport(Result):
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "MultiLabelReport":
         """Rebuild a report from the output of `to_dict`."""
-        version = data.get("format_version") if isinstance(data, Mapping) else None
-        check_version(version, FORMAT_VERSION, "multi-label report")
+        data = FORMAT.upgraded(data)
         if data.get("kind") != "multi_label" or not isinstance(data.get("reports"), Mapping):
             raise InputError("This is not a multi-label report. Read it with pacdiag.Report.")
         summary: MultiLabelReport = from_plain(cls, {**data, "reports": {}}, "report")
@@ -104,7 +104,7 @@ def by_label(
         try:
             reports[name] = diagnose(task)
         except InputError as error:
-            raise InputError(f"Label {name!r}: {error}") from None
+            raise within(f"Label {name!r}", error, label=name) from None
         positives[name] = int(task.labels.sum())
     return MultiLabelReport(
         names=predictions.names,
@@ -112,8 +112,8 @@ def by_label(
         reports=reports,
         positives=positives,
         verdicts=dict(Counter(own.regime.verdict for own in reports.values() if own.regime)),
-        notes=predictions.notes,
-        warnings=predictions.warnings,
+        notes=tuple(map(str, predictions.notes)),
+        warnings=tuple(map(str, predictions.warnings)),
     )
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from pacdiag._errors import check_version
 from pacdiag._results import Result, from_plain, parsed
 from pacdiag._types import Floats
+from pacdiag._versions import StoredFormat
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.measures.calibration import Calibration
 from pacdiag.measures.decomposition import Decomposition
@@ -18,7 +18,7 @@ from pacdiag.measures.weights import Weights
 from pacdiag.report.text import render
 from pacdiag.scoring.scores import Scores
 
-FORMAT_VERSION = 1
+FORMAT = StoredFormat("report")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -124,7 +124,7 @@ class Report(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON: infinity is ``"inf"`` and undefined is None."""
-        return {"format_version": FORMAT_VERSION, **super().to_dict()}
+        return {"format_version": FORMAT.version, **super().to_dict()}
 
     def to_json(self) -> str:
         """Return `to_dict` as JSON text, which is what ``pacdiag diagnose --json`` prints."""
@@ -133,9 +133,7 @@ class Report(Result):
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Report":
         """Rebuild a report from the output of `to_dict`."""
-        version = data.get("format_version") if isinstance(data, Mapping) else None
-        check_version(version, FORMAT_VERSION, "report")
-        report: Report = from_plain(cls, data, "report")
+        report: Report = from_plain(cls, FORMAT.upgraded(data), "report")
         return report
 
     @classmethod

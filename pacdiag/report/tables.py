@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pacdiag._results import Result
+from pacdiag._versions import StoredFormat
 from pacdiag._words import printable
 from pacdiag.report.layout import paragraph, table
 
-FORMAT_VERSION = 1
+FORMAT = StoredFormat("comparison table")
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
@@ -46,7 +47,7 @@ class Table(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON: infinity is ``"inf"`` and undefined is None."""
-        return {"format": self._what, "format_version": FORMAT_VERSION, **super().to_dict()}
+        return {"format": self._what, "format_version": FORMAT.version, **super().to_dict()}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)

@@ -1,17 +1,14 @@
 """``Accumulator``: scores gathered batch by batch."""
 
 import dataclasses
-import re
 from typing import Any
 
-from pacdiag._errors import InputError
-from pacdiag._notes import joined_notes
+from pacdiag._errors import InputError, within
 from pacdiag.predictions.arrays import as_array
 from pacdiag.predictions.rows import ignored_note, is_ignored
+from pacdiag.scoring.notes import joined_notes
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores, check_joinable
-
-_POSITION = re.compile(r"(?<=, example )\d+(?=[:,])")
 
 
 class Accumulator:
@@ -95,10 +92,8 @@ class Accumulator:
                 **self._options,
             )
         except InputError as error:
-            message = _POSITION.sub(lambda match: str(self._rows + int(match[0])), str(error))
-            raise InputError(
-                f"Batch {self._batches}, which starts at example {self._rows}: {message}"
-            ) from None
+            batch = f"Batch {self._batches}, which starts at example {self._rows}"
+            raise within(batch, error, first_row=self._rows, batch=self._batches) from None
         if self._tables:
             check_joinable(self._tables[0], table, f"The earlier batches and batch {self._batches}")
         self._tables.append(dataclasses.replace(table, _predictions=None))

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pacdiag._errors import InputError, check_version
+from pacdiag._errors import InputError, within
 from pacdiag._storage import written_atomically
 from pacdiag._types import Array
+from pacdiag._versions import StoredFormat
 from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.array_formats import reading
 from pacdiag.predictions.values import ROUNDING
 from pacdiag.predictions.weights import read_weights
+from pacdiag.scoring import stored_notes
 
-FORMAT_VERSION = 1
+FORMAT = StoredFormat("table of scores")
 _HEADER = "pacdiag_scores"
 #: Under their plain names, `pacdiag.load` would take some columns for predictions.
 _KEY = "pacdiag_{}_column"
@@ -52,9 +54,10 @@ _COLUMNS = {
 
 
 def write(path: Path, fields: Mapping[str, Any]) -> None:
-    header = {"format_version": FORMAT_VERSION, **{k: fields[k] for k in (*_SCALARS, *_TEXTS)}}
+    header = {"format_version": FORMAT.version, **{k: fields[k] for k in (*_SCALARS, *_TEXTS)}}
     arrays = {name: fields[name] for name in _COLUMNS if fields[name] is not None}
     header["columns"] = list(arrays)
+    header["note_facts"] = stored_notes.to_plain([*fields["notes"], *fields["warnings"]])
     arrays = {_KEY.format(name): array for name, array in arrays.items()}
     arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with written_atomically(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -86,8 +89,7 @@ def read(path: Path) -> dict[str, Any]:
         corrupt = archive.testzip()
     try:
         _require(corrupt is None, f"{corrupt} fails its checksum")
-        header = _parsed(text)
-        check_version(header.get("format_version"), FORMAT_VERSION, "table of scores")
+        header = FORMAT.upgraded(_parsed(text))
         fields = _checked_header(header)
         # Damage to the archive's directory can make an optional column, such as groups, vanish.
         _require(header.get("columns") == list(arrays), "its columns are not those it lists")
@@ -97,7 +99,7 @@ def read(path: Path) -> dict[str, Any]:
         for name in ("weights", "prior"):
             fields[name] = read_weights(fields[name], fields["names"], name)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise within(str(path), error, file=str(path)) from None
     return fields
 
 
@@ -121,6 +123,12 @@ def _checked_header(header: Mapping[str, Any]) -> dict[str, Any]:
             is_texts = isinstance(texts, list) and all(isinstance(text, str) for text in texts)
             _require(is_texts, f"{name} is not a list of texts")
             fields[name] = tuple(texts)
+    try:
+        for name in ("notes", "warnings"):
+            facts = header.get("note_facts", {})
+            fields[name] = tuple(stored_notes.from_plain(text, facts) for text in fields[name])
+    except (AttributeError, KeyError, TypeError, ValueError):
+        _require(False, "the facts of its notes cannot be read")
     names, n, size = fields["names"], fields["n_examples"], fields["n_classes"]
     kinds = ("class_scores", "log_likelihoods", "means", "votes")
     _require(fields["kind"] in kinds, f"the kind is {fields['kind']!r:.40}")

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pacdiag._errors import InputError, Unavailable
-from pacdiag._notes import joined_notes
 from pacdiag._types import Array, Floats, read_only
 from pacdiag._words import count, some
 from pacdiag.numerics.grouping import Grouping
@@ -20,6 +19,7 @@ from pacdiag.passes.class_pass import class_pass
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring import saving
+from pacdiag.scoring.notes import joined_notes
 
 _DESCRIPTIONS = {
     "log_likelihoods": "log-likelihoods",

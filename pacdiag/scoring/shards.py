@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacdiag._errors import InputError, warn
+from pacdiag._notes import with_code
 from pacdiag._words import count, some
-from pacdiag.files.formats.objects import NUMBERED, SEQUENCE_ID
+from pacdiag.files.formats.objects import SEQUENCE_ID
 from pacdiag.files.formats.paths import find_files, stem_of
 from pacdiag.files.load import load
 from pacdiag.passes.backends.blocks import Block, Blocks, Members, Runner, bare
@@ -117,7 +117,9 @@ def score_shards(shards: Shards, weights: Any, prior: Any, client: Any) -> Score
                 "kind= (--kind)."
             )
     tables = [part.table for part in parts]
-    if options[0].get("groups") == SEQUENCE_ID and NUMBERED in first.table.notes:
+    if options[0].get("groups") == SEQUENCE_ID and with_code(
+        first.table.notes, "numbered_sequences"
+    ):
         tables = list(_numbered_on(tables))
     doubts = _label_doubts(paths, tables)
     scores = Scores.concatenate(tables)
@@ -182,12 +184,12 @@ def _label_doubts(paths: Sequence[Path], tables: Sequence[Scores]) -> tuple[str,
         ):
             continue
         start = f"The shards {paths[twin]} and {paths[index]} have the very same labels"
-        for note in set(table.notes) & set(tables[twin].notes):
-            if re.match("Took the labels from ['\"]", note):
-                raise InputError(
-                    f"{start}, from a file beside them. Give a file of labels for each shard with "
-                    "labels= (--labels), or save the labels in the shards."
-                )
+        if set(with_code(table.notes, "labels_file")) & set(tables[twin].notes):
+            raise InputError(
+                f"{start}, from a file beside them. Give a file of labels for each shard with "
+                "labels= (--labels), or save the labels in the shards.",
+                code="shards_share_labels",
+            )
         if table.n_examples >= _TELLING_LABELS:
             return (
                 f"{start}. If they hold the same examples, every number that follows is wrong: "

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pacdiag._notes import drift_notes
+from pacdiag._notes import Note
 from pacdiag.passes.backends.stores import pass_in_place
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring.scores import Scores
+
+#: Rows of probabilities are always renormalised; from this distance to 1 on, a note says so.
+_NOTED_DRIFT = 1e-4
 
 
 def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:
@@ -20,7 +23,9 @@ def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:
     if predictions.has_class_scores:
         found, drift = pass_in_place(predictions, rho)
         columns = {**vars(found), "kind": "class_scores", "_predictions": predictions}
-        notes += drift_notes(drift)
+        if drift > _NOTED_DRIFT:
+            sentence = f"Renormalised probabilities whose sums were up to {drift:.2g} from 1."
+            notes += (Note("renormalised", sentence, drift=drift),)
     else:
         columns = {**plain_columns(predictions), "kind": predictions.kinds[0]}
     return Scores(

@@ -11,6 +11,7 @@ import pytest
 import torch
 from tqdm import tqdm
 
+from pacdiag._versions import StoredFormat
 from pacdiag.torch import Ensemble, TrainingDiverged, load_run
 from pacdiag.torch.engine import checkpoints
 from tests.helpers import refused
@@ -111,7 +112,7 @@ def test_nan_names_the_member_and_step_and_keeps_the_last_good_checkpoint(method
 
 
 def test_damaged_pickled_and_newer_checkpoints_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "FORMAT_VERSION", 99)
+    monkeypatch.setattr(checkpoints, "FORMAT", StoredFormat("checkpoint", (dict,) * 98))
     stateful(out=tmp_path)
     monkeypatch.undo()
     with refused("Upgrade pacdiag"):

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from pacdiag._errors import InputError
+from pacdiag._notes import Note
 from pacdiag._types import Array
 from pacdiag._words import count
 from pacdiag.files.formats import cells, usual_names
 from pacdiag.files.formats.tables import Table
 from pacdiag.predictions.limits import check_limit
+from pacdiag.predictions.rows import tokens_note
 
 #: A name, and an array or a list with an object a row.
 Column = tuple[str, Any]
 SEQUENCE_ID = "sequence_id"
-NUMBERED = f"Numbered the sequences, as {SEQUENCE_ID!r}."
 
 
 def by_field(records: Sequence[Mapping[Any, Any]], path: Path) -> list[Column]:
@@ -35,10 +36,10 @@ def from_objects(columns: Sequence[Column], path: Path, lines: Sequence[int] | N
         for name, values in columns
         if _lengths(values) == lengths
     ]
-    notes = [f"Took each token of {count(len(lengths), 'sequence')} as an example."]
+    notes = [tokens_note(len(lengths))]
     if not any(usual_names.is_id(name) for name, _ in whole):
         whole.append((SEQUENCE_ID, np.arange(len(lengths))))
-        notes.append(NUMBERED)
+        notes.append(Note("numbered_sequences", f"Numbered the sequences, as {SEQUENCE_ID!r}."))
     rows = np.repeat(np.arange(len(lengths)), lengths)
     repeated = Table(path, _spread(whole, path), lines).take(rows)
     table = repeated.with_columns([*repeated.columns.items(), *_spread(tokens, path)])

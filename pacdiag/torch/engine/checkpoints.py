@@ -11,10 +11,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from pacdiag._errors import InputError, check_version
+from pacdiag._errors import InputError
 from pacdiag._storage import written_atomically
+from pacdiag._versions import StoredFormat
 
-FORMAT_VERSION = 1
+FORMAT = StoredFormat("checkpoint")
 NAME = "checkpoint.safetensors"
 
 
@@ -35,7 +36,7 @@ def write(folder: Path, state: Mapping[str, Any]) -> None:
             return value.item() if isinstance(value, np.number) else value
         raise InputError(f"{path} is a {type(value).__name__}, which a checkpoint cannot hold.")
 
-    text = json.dumps({"format_version": FORMAT_VERSION, "state": encoded(state, "run")})
+    text = json.dumps({"format_version": FORMAT.version, "state": encoded(state, "run")})
     tensors["json"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
     with written_atomically(folder / NAME) as stream:
         stream.write(safetensors.torch.save(tensors))
@@ -66,8 +67,7 @@ def parse(data: bytes, folder: Path) -> dict[str, Any]:
     try:
         tensors = safetensors.torch.load(data)
         stored = json.loads(tensors["json"].numpy().tobytes())
-        check_version(stored["format_version"], FORMAT_VERSION, "checkpoint")
-        return dict(decoded(stored["state"]))
+        return dict(decoded(FORMAT.upgraded(stored)["state"]))
     except InputError:
         raise
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
