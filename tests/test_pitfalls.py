@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 
 import pacdiag
 from pacdiag.passes.temperature import fit_temperatures
-from pacdiag.predictions.predictions import assemble
+from pacdiag.predictions.assemble import assemble
 from tests.helpers import noisy_logits, refused, words
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pacdiag._types import Array
 from pacdiag.numerics.mixing import log_mixture, vote
 from pacdiag.passes.class_pass import mixture_probabilities
-from pacdiag.predictions.predictions import from_arguments
+from pacdiag.predictions.keywords import from_arguments
 from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring.tabulate import plain_columns
 

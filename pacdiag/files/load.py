@@ -16,8 +16,9 @@ from pacdiag.files.members import in_class_order, kind_notes, read_masks, read_m
 from pacdiag.files.roles.columns import Wanted
 from pacdiag.files.roles.inference import check_not_binary_stack
 from pacdiag.files.roles.sources import Source, find_sources
+from pacdiag.predictions.assemble import assemble
 from pacdiag.predictions.labels import read_classes, simplest_labels
-from pacdiag.predictions.predictions import Predictions, assemble
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.rows import is_ignored
 
 

@@ -11,7 +11,7 @@ from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
 from pacdiag.measures.estimates import estimates
 from pacdiag.numerics.mixing import TIE
-from pacdiag.scoring.log_probs import revisit
+from pacdiag.scoring.log_probs import map_log_probs
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 
@@ -161,5 +161,5 @@ def _class_wise(scores: Scores, bins: int, binning: str, emphasis: Floats | None
             with lock:
                 total += np.bincount(cells.ravel(), excess.ravel(), len(total))
 
-    revisit(scores, work, "The class-wise ECE")
+    map_log_probs(work, scores, needed_for="The class-wise ECE")
     return np.asarray(abs(totals).sum(axis=1) / (scores.n_examples * len(classes)))

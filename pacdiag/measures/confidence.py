@@ -12,8 +12,8 @@ from pacdiag.measures.estimates import estimates
 from pacdiag.measures.members import difference, halves
 from pacdiag.numerics.inequalities import binomial_interval
 from pacdiag.passes.temperature import fit_temperatures
-from pacdiag.predictions.predictions import assemble
-from pacdiag.scoring.log_probs import mixture, normalised, revisit
+from pacdiag.predictions.assemble import assemble
+from pacdiag.scoring.log_probs import map_log_probs, mixture, normalised
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores, source
 
 
@@ -198,7 +198,7 @@ def temperature_scaling(
         at = np.arange(len(after)), labels[rows]
         return np.array([-before[at], -after[at], after.max(1), after.argmax(1) == labels[rows]])
 
-    before, after, top, still_right = np.hstack(revisit(test, work, purpose))
+    before, after, top, still_right = np.hstack(map_log_probs(work, test, needed_for=purpose))
     grouping = grouping_of(test)
     return TemperatureScaling(
         scaled=scaled,

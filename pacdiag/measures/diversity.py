@@ -10,7 +10,7 @@ from pacdiag._results import Result
 from pacdiag._types import Array, Floats
 from pacdiag.numerics.mixing import likelihood_ratios
 from pacdiag.predictions.arrays import member_index
-from pacdiag.scoring.log_probs import revisit
+from pacdiag.scoring.log_probs import map_log_probs
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 MEASURES = ("disagreement", "double_fault", "error_correlation", "q_statistic", "kl")
@@ -118,7 +118,9 @@ def _divergences(scores: Scores, shares: Floats, purpose: str) -> Floats:
             cross[mass @ zero.T > 0] = -np.inf
         return np.asarray(cross.diagonal()[:, None] - cross)
 
-    return np.asarray(np.maximum(np.sum(revisit(scores, work, purpose), axis=0), 0))
+    return np.asarray(
+        np.maximum(np.sum(map_log_probs(work, scores, needed_for=purpose), axis=0), 0)
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -246,7 +248,9 @@ def _centred_gram(scores: Scores) -> Floats:
         return np.asarray(flat @ flat.T)
 
     if scores.kind == "class_scores":
-        parts = revisit(scores, lambda logs, rows: gram(np.exp(logs), rows), purpose)
+        parts = map_log_probs(
+            lambda logs, rows: gram(np.exp(logs), rows), scores, needed_for=purpose
+        )
         return np.asarray(np.sum(parts, axis=0))
     if scores.kind == "votes":  # one-hot rows that differ are at a squared distance of 2
         products = -_disagreements(column(scores, "predicted", purpose), shares)

@@ -26,30 +26,36 @@ def check_model(model: Any) -> None:
     """Refuse a model whose members may depend on the examples that they did not draw."""
     member = model.estimators_[0]
     if type(model).__name__ not in BAGGED:
-        reason = "may draw its samples by looking at the labels"
+        code, reason = "unknown_sampling", "may draw its samples by looking at the labels"
     elif not hasattr(model, "classes_"):
+        code = "bagged_regressor"
         reason = "is a regressor, and out-of-bag certificates are for the error rate"
     elif not model.bootstrap:
+        code = "no_bootstrap"
         reason = "was fitted without bootstrap, so it records no examples as out of bag"
     elif any(getattr(part, "class_weight", None) is not None for part in (model, member)):
+        code = "class_weights"
         reason = "has class weights, through which its members can depend on every label"
     elif (
         type(member).__name__ not in _BLIND
         and "sample_weight" in inspect.signature(member.fit).parameters
     ):
+        code = "weighted_sampling"
         reason = (
             f"shows every row to each {type(member).__name__}, with weights. In a Pipeline, a "
             "member would get only the rows that it drew"
         )
     elif not hasattr(type(model), "estimators_samples_"):
-        reason = "does not show its samples before scikit-learn 1.4"
+        code, reason = "unknown_sampling", "does not show its samples before scikit-learn 1.4"
     elif len(model.estimators_samples_) != len(model.estimators_):
+        code = "unknown_sampling"
         reason = "was warm-started, and has forgotten its first members' samples"
     else:
         return
     raise InputError(
         f"This {type(model).__name__} {reason}. Examples that it never saw can be used, with "
-        "held_out=True."
+        "held_out=True.",
+        code=code,
     )
 
 
@@ -82,6 +88,7 @@ def masks(samples: list[Array], n: int, labels: Array | None) -> list[Array]:
     if max(deviations) > _STANDARD_ERRORS:
         raise InputError(
             "The members' samples were not drawn evenly from these rows. Either the model was "
-            "fitted with sample weights, or X has rows that it was not fitted on."
+            "fitted with sample weights, or X has rows that it was not fitted on.",
+            code="uneven_samples",
         )
-    return [own == 0 for own in counts]
+    return [times == 0 for times in counts]

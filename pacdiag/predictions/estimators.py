@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from pacdiag._errors import InputError
+from pacdiag._notes import Note
 from pacdiag._types import Array, Kind
 from pacdiag.predictions import bagging
 from pacdiag.predictions.arrays import as_array
-from pacdiag.predictions.predictions import Predictions, assemble, with_out_of_bag
+from pacdiag.predictions.assemble import assemble
+from pacdiag.predictions.out_of_bag import with_out_of_bag
+from pacdiag.predictions.predictions import Predictions
 
 
 def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -> Predictions:
@@ -35,9 +38,9 @@ def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -
     Predictions
     """
     if isinstance(model, Mapping):
-        return _listed({str(name): each for name, each in model.items()}, X, y)
+        return _listed({str(name): member for name, member in model.items()}, X, y)
     if isinstance(model, list | tuple):
-        return _listed({str(m): each for m, each in enumerate(model)}, X, y)
+        return _listed({str(m): member for m, member in enumerate(model)}, X, y)
     _check_bagged(model)
     if not held_out:
         bagging.check_model(model)
@@ -46,17 +49,20 @@ def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -
     names = [str(m) for m in range(len(estimators))]
     samples = list(getattr(model, "estimators_samples_", ()))
     matches = [
-        bagging.grew_on(estimator, inputs[:, own], drawn)
-        for estimator, own, drawn in zip(estimators, features, samples, strict=False)
+        bagging.grew_on(estimator, inputs[:, columns], drawn)
+        for estimator, columns, drawn in zip(estimators, features, samples, strict=False)
     ]
     if held_out and matches and all(matches):
-        raise InputError("X is the model's training data, so it is not held out.")
+        raise InputError(
+            "X is the model's training data, so it is not held out.", code="not_held_out"
+        )
     if not held_out and False in matches:
         raise InputError(
             "X is not the model's training data in its order, or some rows had weight 0. If these "
-            "are examples that it never saw, pass held_out=True."
+            "are examples that it never saw, pass held_out=True.",
+            code="not_training_data",
         )
-    views = zip(estimators, (inputs[:, own] for own in features), strict=True)
+    views = zip(estimators, (inputs[:, columns] for columns in features), strict=True)
     if not hasattr(model, "classes_"):
         means = [estimator.predict(view) for estimator, view in views]
         return assemble(names, ["means"] * len(names), means, y, None, None)
@@ -66,11 +72,13 @@ def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -
     kind: Kind = "probs"
     if not held_out and bagging.is_fully_grown(estimators[0]):
         kind, members = "votes", [classes[e.predict(view).astype(np.intp)] for e, view in views]
-        notes.append("Fully grown trees vote as predict does, unless equal rows differ in label.")
+        sentence = "Fully grown trees vote as predict does, unless equal rows differ in label."
+        notes.append(Note("trees_as_votes", sentence))
     else:
         members = [_probabilities(estimator, view, indices) for estimator, view in views]
     if not held_out and None in matches:
-        notes.append("Took X for the training data in its order, which only trees can confirm.")
+        sentence = "Took X for the training data in its order, which only trees can confirm."
+        notes.append(Note("training_data_unconfirmed", sentence))
     predictions = assemble(names, [kind] * len(names), members, y, None, classes, notes)
     if held_out:
         return predictions
@@ -83,29 +91,39 @@ def _check_bagged(model: Any) -> None:
         raise InputError(
             f"{name} is boosted: its stages correct each other, and all see every example, so they "
             "are no members and none is out of bag. Pass whole models in a list, with held-out "
-            "examples."
+            "examples.",
+            code="boosted_model",
         )
     if not any(kind.__name__ in bagging.BAGGED for kind in type(model).__mro__):
         raise InputError(
             f"{name} is no forest or bagging model. Pass fitted estimators in a list, with "
-            "held-out examples."
+            "held-out examples.",
+            code="not_bagged",
         )
     if not hasattr(model, "estimators_"):
-        raise InputError(f"This {name} is not fitted.")
+        raise InputError(f"This {name} is not fitted.", code="not_fitted")
     if getattr(model, "n_outputs_", 1) != 1:
-        raise InputError(f"This {name} has several outputs. Fit one for each.")
+        raise InputError(
+            f"This {name} has several outputs. Fit one for each.", code="several_outputs"
+        )
 
 
 def _as_fitted(model: Any, X: Any) -> Any:
     """Return the plain matrix that the model hands to its members."""
     names = list(getattr(model, "feature_names_in_", ()))
     if names and list(getattr(X, "columns", names)) != names:
-        raise InputError("X must have the columns that the model was fitted on, in their order.")
+        raise InputError(
+            "X must have the columns that the model was fitted on, in their order.",
+            code="other_features",
+        )
     if hasattr(X, "iloc") and X.isna().any(axis=None):
         X = X.to_numpy(na_value=np.nan)
     inputs = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
     if inputs.shape[1:] != (model.n_features_in_,):
-        raise InputError(f"X has shape {inputs.shape}, for {model.n_features_in_} features.")
+        raise InputError(
+            f"X has shape {inputs.shape}, for {model.n_features_in_} features.",
+            code="other_features",
+        )
     return inputs
 
 
@@ -113,24 +131,31 @@ def _probabilities(estimator: Any, inputs: Any, classes: Array) -> Array:
     """Return a column for each of the classes, even those that the estimator never saw."""
     if not hasattr(estimator, "predict_proba"):
         return np.asarray(estimator.predict(inputs)[:, None] == classes, np.float64)
-    own = np.asarray(estimator.predict_proba(inputs))
-    probs = np.zeros((len(own), len(classes)), own.dtype)
-    probs[:, np.searchsorted(classes, estimator.classes_)] = own
+    seen = np.asarray(estimator.predict_proba(inputs))
+    probs = np.zeros((len(seen), len(classes)), seen.dtype)
+    probs[:, np.searchsorted(classes, estimator.classes_)] = seen
     return probs
 
 
 def _listed(estimators: Mapping[str, Any], X: Any, y: Any) -> Predictions:
     for name, estimator in estimators.items():
         if not hasattr(estimator, "predict"):
-            raise InputError(f"Member {name!r} is a {type(estimator).__name__}, with no predict.")
+            raise InputError(
+                f"Member {name!r} is a {type(estimator).__name__}, with no predict.",
+                code="not_an_estimator",
+                member=name,
+            )
     models = list(estimators.values())
-    known = [each.classes_ for each in models if hasattr(each, "classes_")]
+    known = [model.classes_ for model in models if hasattr(model, "classes_")]
     if 0 < len(known) < len(models):
-        raise InputError("Some estimators are classifiers, and others regressors or not fitted.")
+        raise InputError(
+            "Some estimators are classifiers, and others regressors or not fitted.",
+            code="mixed_estimators",
+        )
     classes = np.unique(np.concatenate(known)) if known else None
     kind: Kind = "votes" if known else "means"
-    if classes is not None and all(hasattr(each, "predict_proba") for each in models):
-        kind, members = "probs", [_probabilities(each, X, classes) for each in models]
+    if classes is not None and all(hasattr(model, "predict_proba") for model in models):
+        kind, members = "probs", [_probabilities(model, X, classes) for model in models]
     else:
-        members = [as_array(each.predict(X), "A prediction") for each in models]
+        members = [as_array(model.predict(X), "A prediction") for model in models]
     return assemble(list(estimators), [kind] * len(models), members, y, None, classes)

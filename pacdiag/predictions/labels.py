@@ -8,7 +8,7 @@ import numpy as np
 from pacdiag._errors import InputError, at_row
 from pacdiag._types import Array
 from pacdiag._words import some
-from pacdiag.predictions.arrays import as_array
+from pacdiag.predictions.arrays import as_array, first_repeated
 from pacdiag.predictions.limits import check_limit
 
 _INDEX_LIMIT = 2**31 - 1  # indices are kept as int32
@@ -24,6 +24,7 @@ class Classes:
 
 
 def read_classes(classes: Any) -> Classes:
+    """Validate ``classes=``: None, the number of classes, or a list of their names."""
     if classes is None:
         return Classes()
     array = as_array(classes, "classes")
@@ -33,12 +34,18 @@ def read_classes(classes: Any) -> Classes:
     if array.ndim != 1 or len(array) < 2:
         raise InputError(
             f"classes must be the number of classes, at least 2, or a list of their names; "
-            f"got {classes!r:.80}."
+            f"got {classes!r:.80}.",
+            code="bad_option",
+            option="classes",
         )
     values = tuple(array.tolist())
     if len(set(values)) < len(values):
-        twice = next(value for value in values if values.count(value) > 1)
-        raise InputError(f"classes lists {twice!r} twice. Give each class once, in column order.")
+        twice = first_repeated(values)
+        raise InputError(
+            f"classes lists {twice!r} twice. Give each class once, in column order.",
+            code="repeated_class",
+            value=twice,
+        )
     return Classes(len(values), values)
 
 
@@ -56,64 +63,82 @@ def simplest_labels(array: Array) -> Array:
 
 
 def read_labels(labels: Any, what: str = "labels") -> Array:
-    """Return one label an example, from a vector, a column or one-hot rows."""
+    """Return one label per example, from a vector, a column or one-hot rows."""
     array = simplest_labels(as_array(labels, what))
     if array.size == 0:
-        raise InputError(f"{what} is empty.")
+        raise InputError(f"{what} is empty.", code="empty_input", option=what)
     if array.ndim == 2 and array.dtype.kind != "U":
+        row = int(_one_hot(array).argmin())
         raise InputError(
-            f"{what} has shape {array.shape}, and row {_one_hot(array).argmin()} is not one-hot. "
+            f"{what} has shape {array.shape}, and row {row} is not one-hot. "
             "For multi-label data, each member needs that shape too, and the labels must be 0 or "
             "1; for tokens, that shape and a class axis. Diagnose several regression targets one "
-            "at a time."
+            "at a time.",
+            code="not_one_hot",
+            row=row,
         )
     if array.ndim != 1:
-        raise InputError(f"{what} has shape {array.shape}; it needs one entry an example.")
+        raise InputError(
+            f"{what} has shape {array.shape}; it needs one entry an example.",
+            code="bad_shape",
+            option=what,
+        )
     return array
 
 
-def class_indices(values: Array, classes: Classes, what: str) -> Array:
-    """Map labels or votes to int32 class indices.
+def class_indices(
+    values: Array, classes: Classes, what: str, *, member: str | None = None
+) -> Array:
+    """Map labels, or the votes of a ``member``, to int32 class indices.
 
     Text is looked up in the class names. Numbers are looked up too where the classes were
     listed as numbers, as in ``classes=[-1, 1]``; otherwise they are indices already.
     """
+
+    def refuse_any(bad: Array, fault: str, problem: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            value = values[row].item()
+            problem = f"{value!r} {problem}"
+            raise at_row(
+                what, row, problem, code="bad_label", member=member, fault=fault, value=value
+            )
+
     is_text = values.dtype.kind == "U"
     if classes.values is not None and (is_text or not isinstance(classes.values[0], str)):
         known = np.array(classes.values, dtype=str if is_text else None)
         order = np.argsort(known)
-        found = order[np.searchsorted(known[order], values).clip(max=len(known) - 1)]
-        _refuse(
-            known[found] != values, values, what, f"is not in classes ({some(classes.values)})."
-        )
-        return np.asarray(found, dtype=np.int32)
+        indices = order[np.searchsorted(known[order], values).clip(max=len(known) - 1)]
+        problem = f"is not in classes ({some(classes.values)})."
+        refuse_any(known[indices] != values, "not_listed", problem)
+        return np.asarray(indices, dtype=np.int32)
     if is_text:
         raise InputError(
             f"{what}: found text, such as {values[0].item()!r}. Give the class names in column "
-            "order with classes=[...] (--classes)."
+            "order with classes=[...] (--classes).",
+            code="needs_class_names",
+            member=member,
         )
 
     if values.dtype.kind == "f":
-        _refuse(~np.isfinite(values), values, what, "is not a class. " + _IGNORE.format("nan"))
-        hint = "is not a whole number. For regression, pass means= (--kind means)."
-        _refuse(values != np.floor(values), values, what, hint)
+        refuse_any(~np.isfinite(values), "not_finite", "is not a class. " + _IGNORE.format("nan"))
+        problem = "is not a whole number. For regression, pass means= (--kind means)."
+        refuse_any(values != np.floor(values), "not_whole", problem)
     size = classes.size or _INDEX_LIMIT
     lowest, highest = int(values.min()), int(values.max())
     if lowest < 0 or highest >= size:
         span = f"0 to {size - 1}" if classes.size else "0 and up"
-        hint = (
-            f"If the classes count from 1, list them: classes=[1, ..., {size}] "
-            f"(--classes 1,...,{size})."
-            if (lowest, highest) == (1, size)
-            else _IGNORE.format(lowest if lowest < 0 else highest)
-            + " If it is a class, list the label values with classes=[...] (--classes)."
-        )
+        problem = f"is out of range ({span}). {_range_hint(lowest, highest, size)}"
         wide = values.astype(np.float64)
-        _refuse((wide < 0) | (wide >= size), values, what, f"is out of range ({span}). {hint}")
+        refuse_any((wide < 0) | (wide >= size), "out_of_range", problem)
     return values.astype(np.int32)
 
 
-def _refuse(bad: Array, values: Array, what: str, problem: str) -> None:
-    if bad.any():
-        row = int(bad.argmax())
-        raise at_row(what, row, f"{values[row].item()!r} {problem}", code="bad_label")
+def _range_hint(lowest: int, highest: int, size: int) -> str:
+    if (lowest, highest) == (1, size):
+        return (
+            f"If the classes count from 1, list them: classes=[1, ..., {size}] "
+            f"(--classes 1,...,{size})."
+        )
+    ignore = _IGNORE.format(lowest if lowest < 0 else highest)
+    return f"{ignore} If it is a class, list the label values with classes=[...] (--classes)."

@@ -77,35 +77,35 @@ def take_rows(array: Array, leading: tuple[int, ...], rows: Array | None) -> Arr
         if not is_lazy(array) and (array.flags.c_contiguous or not rest):
             return array.reshape(-1, *rest)
         rows = np.arange(math.prod(leading))
-    taken = lazy((len(rows), *rest), array.dtype, partial(_read_rows, array, leading, rows))
-    return taken if rest else np.asarray(taken)
+    view = lazy((len(rows), *rest), array.dtype, partial(_read_rows, array, leading, rows))
+    return view if rest else np.asarray(view)
 
 
 def _read_rows(array: Array, leading: tuple[int, ...], rows: Array, index: Index) -> Array:
     wanted = rows[index[0]]
     places = np.unravel_index(np.atleast_1d(wanted), leading)
     if not is_lazy(array):
-        found = array[places]
+        taken = array[places]
     elif len(leading) == 1:
-        found = array[places[0]]
+        taken = array[places[0]]
     else:
-        found = np.empty((wanted.size, *array.shape[2:]), array.dtype)
+        taken = np.empty((wanted.size, *array.shape[2:]), array.dtype)
         for sequence in np.unique(places[0]):
-            own = places[0] == sequence
-            found[own] = _gather(array, (int(sequence),), places[1][own])
-    found = found[(slice(None), *index[1:])]
-    return np.asarray(found if wanted.ndim else found[0])
+            chosen = places[0] == sequence
+            taken[chosen] = _gather(array, (int(sequence),), places[1][chosen])
+    taken = taken[(slice(None), *index[1:])]
+    return np.asarray(taken if wanted.ndim else taken[0])
 
 
 def _gather(array: Any, before: Index, rows: Array) -> Array:
     """Read scattered rows as a few slices, none of them much longer than the request."""
-    found = np.empty((len(rows), *array.shape[len(before) + 1 :]), array.dtype)
+    taken = np.empty((len(rows), *array.shape[len(before) + 1 :]), array.dtype)
     spans = rows // (2 * len(rows) + 1)
     for span in np.unique(spans):
-        own = spans == span
-        first, last = int(rows[own].min()), int(rows[own].max())
-        found[own] = array[(*before, slice(first, last + 1))][rows[own] - first]
-    return found
+        chosen = spans == span
+        first, last = int(rows[chosen].min()), int(rows[chosen].max())
+        taken[chosen] = array[(*before, slice(first, last + 1))][rows[chosen] - first]
+    return taken
 
 
 def from_bfloat16(bits: Array) -> Array:

@@ -12,9 +12,12 @@ _MOST = {
 }
 
 
-def check_limit(what: str, found: int, place: object) -> None:
-    if found > _MOST[what]:
+def check_limit(what: str, size: int, place: object) -> None:
+    if size > _MOST[what]:
         raise InputError(
-            f"{place}: {found:,} {what}, and the limit is {_MOST[what]:,}. Check the axes, or "
-            "save the predictions in smaller, uncompressed parts."
+            f"{place}: {size:,} {what}, and the limit is {_MOST[what]:,}. Check the axes, or "
+            "save the predictions in smaller, uncompressed parts.",
+            code="over_limit",
+            what=what,
+            size=size,
         )

@@ -1,11 +1,12 @@
-"""Multi-label predictions are one binary task a label."""
+"""Multi-label predictions are one binary task per label."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from pacdiag._errors import InputError
-from pacdiag.predictions.predictions import Predictions, assemble
+from pacdiag.predictions.assemble import assemble
+from pacdiag.predictions.predictions import Predictions
 
 
 def binary_tasks(predictions: Predictions) -> Iterator[tuple[str, Predictions]]:
@@ -15,7 +16,11 @@ def binary_tasks(predictions: Predictions) -> Iterator[tuple[str, Predictions]]:
     for j, labels in enumerate(predictions.labels.T):
         name = str(predictions.classes.values[j] if predictions.classes.values else j)
         if (labels < 0).all():
-            raise InputError(f"Label {name!r} is ignored in every example. Remove that column.")
+            raise InputError(
+                f"Label {name!r} is ignored in every example. Remove that column.",
+                code="all_ignored",
+                label=name,
+            )
         yield (
             name,
             assemble(

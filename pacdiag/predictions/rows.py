@@ -21,6 +21,11 @@ class Rows:
     shape: tuple[int, ...]
     kept: Array | None = None
 
+    @property
+    def size(self) -> int:
+        """The number of rows as given."""
+        return math.prod(self.shape)
+
     def of(self, array: Array) -> Array:
         """Return the kept rows. An array of another shape is left for the caller to refuse."""
         whole = self.kept is None and len(self.shape) == 1
@@ -38,31 +43,44 @@ def token_shape(member: Array, kind: Kind, labels: Array | None) -> tuple[int, .
 
 
 def is_ignored(labels: Array, ignore_label: Any) -> Array:
+    """Return a mask of the labels that equal ``ignore_label``, which may be NaN."""
     if ignore_label is None:
         return np.zeros(labels.shape, dtype=bool)
     value = as_array(ignore_label, "ignore_label")
     if value.ndim:
-        raise InputError(f"ignore_label must be one label, such as -100; got {ignore_label!r:.60}.")
+        raise InputError(
+            f"ignore_label must be one label, such as -100; got {ignore_label!r:.60}.",
+            code="bad_option",
+            option="ignore_label",
+        )
     if labels.dtype.kind == "U":
         return np.asarray(labels == str(value))
     if value.dtype.kind == "U":
-        raise InputError(f"ignore_label is the text {ignore_label!r}, but the labels are numbers.")
+        raise InputError(
+            f"ignore_label is the text {ignore_label!r}, but the labels are numbers.",
+            code="bad_option",
+            option="ignore_label",
+        )
     return np.asarray(np.isnan(labels) if np.isnan(value) else labels == value)
 
 
-def kept_rows(labels: Array | None, ignore_label: Any, notes: list[str]) -> Array | None:
+def kept_rows(labels: Array | None, ignore_label: Any) -> Array | None:
     """Return the flat positions of the labels that count; None if all do."""
     if ignore_label is None:
         return None
     if labels is None:
-        raise InputError("ignore_label (--ignore-label) needs labels, and there are none.")
+        raise InputError(
+            "ignore_label (--ignore-label) needs labels, and there are none.",
+            code="needs_labels",
+            option="ignore_label",
+        )
     kept = np.flatnonzero(~is_ignored(labels, ignore_label))
     if not kept.size:
-        raise InputError(f"Every label is {ignore_label!r}, the ignore_label: nothing is left.")
-    if kept.size == labels.size:
-        return None
-    notes.append(ignored_note(labels.size - kept.size, labels.size, repr(ignore_label)))
-    return kept
+        raise InputError(
+            f"Every label is {ignore_label!r}, the ignore_label: nothing is left.",
+            code="all_ignored",
+        )
+    return None if kept.size == labels.size else kept
 
 
 def ignored_note(ignored: int, total: int, label: str) -> Note:
@@ -86,20 +104,24 @@ def dependent_rows_warning(evidence: str, **facts: Fact) -> Note:
 
 
 def read_groups(groups: Any, rows: Rows) -> Array:
-    """Return one id a kept row, from one a row or, for tokens, one a sequence."""
+    """Return one id per kept row, from one per row or, for tokens, one per sequence."""
     if isinstance(groups, str):
         raise InputError(
             f"groups must hold an id for each example; got {groups!r}. The name of a column or "
-            "file goes to pacdiag.load."
+            "file goes to pacdiag.load.",
+            code="bad_option",
+            option="groups",
         )
     ids, shape = as_array(groups, "groups"), rows.shape
     if len(shape) == 2 and ids.shape in (shape[:1], (shape[0], 1)):
         ids = np.broadcast_to(ids.reshape(-1, 1), shape)
-    if ids.shape not in (shape, (*shape, 1), (math.prod(shape),)):
+    if ids.shape not in (shape, (*shape, 1), (rows.size,)):
         sequences = f", or for each of {count(shape[0], 'sequence')}" if len(shape) == 2 else ""
         raise InputError(
             f"groups has shape {ids.shape}. It needs an id for each of "
-            f"{count(math.prod(shape), 'example')}{sequences}."
+            f"{count(rows.size, 'example')}{sequences}.",
+            code="bad_shape",
+            option="groups",
         )
     ids = rows.of(ids.reshape(shape))
     bad = ids == "" if ids.dtype.kind == "U" else ~np.isfinite(ids) | (ids != np.floor(ids))

@@ -29,25 +29,34 @@ def check_same_shape(names: Sequence[str], members: Sequence[Array]) -> None:
         if member.shape != members[0].shape:
             raise InputError(
                 f"Member {name!r} has shape {member.shape}, but member {names[0]!r} has "
-                f"{members[0].shape}. All members must predict the same examples and classes."
+                f"{members[0].shape}. All members must predict the same examples and classes.",
+                code="shapes_differ",
+                member=name,
             )
 
 
 def check_shapes(
     names: Sequence[str], kind: Kind, members: Sequence[Array], labels: Array | None
 ) -> None:
+    """Refuse members whose shapes do not fit their kind, each other or the labels."""
     first = members[0]
     layout = (
         "[examples, classes], or [examples] if binary" if kind in CLASS_SCORES else "[examples]"
     )
     for name, member in zip(names, members, strict=True):
         if member.size == 0:
-            raise InputError(f"Member {name!r} is empty: its shape is {member.shape}.")
+            raise InputError(
+                f"Member {name!r} is empty: its shape is {member.shape}.",
+                code="empty_input",
+                member=name,
+            )
         if not 1 <= member.ndim <= (2 if kind in CLASS_SCORES else 1):
             raise InputError(
                 f"Member {name!r} has shape {member.shape}, but each member's {kind} must be "
                 f"{layout}, with the members along the first axis. Tokens need labels of "
-                "shape [batch, time]."
+                "shape [batch, time].",
+                code="bad_shape",
+                member=name,
             )
         if len(member) != len(first) or _width(member) != _width(first):
             check_same_shape([names[0], name], [first, member])
@@ -66,21 +75,35 @@ def check_shapes(
         hint += "."
     raise InputError(
         f"Member {names[0]!r} (of {len(members):,}) has {count(len(first), 'example')}, but "
-        f"labels has {len(labels):,}. {hint}"
+        f"labels has {len(labels):,}. {hint}",
+        code="label_count",
+        member=names[0],
+        n_examples=len(first),
+        n_labels=len(labels),
     )
 
 
 def known_classes(
     given: Classes, kind: Kind, members: Sequence[Array], labels: Array | None
 ) -> Classes:
+    """Return the classes as given, completed by what the members show for certain."""
     if kind in CLASS_SCORES:
         width = _width(members[0])
         check_limit("classes", width, "The scores")
         if given.size not in (None, width):
-            raise InputError(f"classes gives {given.size} classes, but the scores have {width}.")
+            raise InputError(
+                f"classes gives {given.size} classes, but the scores have {width}.",
+                code="class_count",
+                given=given.size,
+                found=width,
+            )
         return Classes(width, given.values)
     if kind == "means" and given.size is not None:
-        raise InputError("classes does not apply to regression means.")
+        raise InputError(
+            "classes does not apply to regression means.",
+            code="inapplicable_option",
+            option="classes",
+        )
     if kind == "votes" and given.values is None and members[0].dtype.kind == "U":
         # The names seen give an order for ties. They do not give the number of classes.
         seen = [np.unique(part) for part in (*members, labels) if part is not None]
@@ -88,7 +111,8 @@ def known_classes(
         if any(part.dtype.kind != "U" for part in seen) or len(names) > (given.size or np.inf):
             raise InputError(
                 f"The votes are names ({some(names.tolist())}) that cannot be matched with the "
-                "other votes, the labels or the number of classes. Pass classes=[...] (--classes)."
+                "other votes, the labels or the number of classes. Pass classes=[...] (--classes).",
+                code="needs_class_names",
             )
         return Classes(given.size, tuple(names.tolist()))
     return given
@@ -100,13 +124,13 @@ def are_signs(kind: Kind, known: Classes, members: Sequence[Array], labels: Arra
         return False
     signed = [labels, *members] if kind == "votes" else [labels]
     both = labels.min() == -1 and labels.max() == 1
-    return both and known.size in (None, 2) and all(np.isin(own, (-1, 1)).all() for own in signed)
+    return both and known.size in (None, 2) and all(np.isin(part, (-1, 1)).all() for part in signed)
 
 
 def split_scales(
     scales: Any, names: Sequence[str], means: Sequence[Array], member_axis: int
 ) -> list[Array]:
-    """Accept one scale, one a member, or an array, list or dict laid out like the means."""
+    """Return each member's scales, from one number, one per member, or a layout like the means."""
     if isinstance(scales, Mapping):
         scales, member_axis = in_member_order(scales, names, "scales"), 0
     if isinstance(scales, list | tuple) and member_axis == 0:
@@ -120,6 +144,8 @@ def split_scales(
     if len(parts) != len(means):
         raise InputError(
             f"scales are given for {count(len(parts), 'member')}, and means for {len(means)}. "
-            "Give one scale, one a member, or an array shaped like the means."
+            "Give one scale, one a member, or an array shaped like the means.",
+            code="bad_shape",
+            option="scales",
         )
     return parts

@@ -4,12 +4,15 @@ Class scores are too many to read twice. The scoring pass watches their row maxi
 which it needs anyway, and calls ``refuse_class_scores`` on a tile that looks wrong.
 """
 
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
 
 from pacdiag._errors import at_row
+from pacdiag._notes import Note
 from pacdiag._types import Array, Kind
+from pacdiag._words import some
 from pacdiag.predictions.lazy import take_rows
 
 #: How far from 1 a sum of probabilities may be. It admits bfloat16 and rounded text.
@@ -25,9 +28,10 @@ def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) ->
     """Raise for the first fault in a member's rows, whose numbers are ``examples``."""
     block = block.astype(np.float64)
     what = f"Member {name!r}"
-    _refuse(np.isnan(block), block, what, "Recompute or remove that example.", examples)
+    _refuse(np.isnan(block), block, what, "Recompute or remove that example.", name, examples)
     if kind == "logits":
-        _refuse(block == np.inf, block, what, "A logit cannot be +inf; did it overflow?", examples)
+        hint = "A logit cannot be +inf; did it overflow?"
+        _refuse(block == np.inf, block, what, hint, name, examples)
         row = examples[np.isneginf(block).all(axis=1).argmax()]
         raise at_row(
             what,
@@ -39,9 +43,11 @@ def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) ->
 
     hint = "Probabilities lie between 0 and 1. If these are logits, use logits= (--kind logits)."
     top = 1 + (ROUNDING if block.ndim == 1 else SUM_TOLERANCE)
-    _refuse((block < 0) | (block > top), block, what, hint, examples)
+    _refuse((block < 0) | (block > top), block, what, hint, name, examples)
     sums = block.sum(axis=1)
-    worst = int((abs(sums - 1) >= min(SUM_TOLERANCE, abs(sums - 1).max())).argmax())
+    drifts = abs(sums - 1)
+    # The pass may have summed in another order, so the worst row serves if none is over the limit.
+    worst = int((drifts >= min(SUM_TOLERANCE, drifts.max())).argmax())
     raise at_row(
         what,
         examples[worst],
@@ -50,30 +56,32 @@ def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) ->
         "(multi-label), give labels with as many columns of 0 and 1.",
         code="bad_probability_sum",
         member=name,
+        total=float(sums[worst]),
     )
 
 
 def check_log_likelihoods(values: Array, name: str, has_classes: bool) -> None:
     what = f"Member {name!r}"
-    _refuse(~(values < np.inf), values, what, "A log-likelihood must be a number or -inf.")
+    _refuse(~(values < np.inf), values, what, "A log-likelihood must be a number or -inf.", name)
     if has_classes:
         hint = (
             "With classes given, a log-likelihood cannot be positive. Negate losses, take the log "
             "of probabilities, or leave classes out for densities."
         )
-        _refuse(values > ROUNDING, values, what, hint)
+        _refuse(values > ROUNDING, values, what, hint, name)
 
 
-def check_targets(values: Array, what: str) -> None:
+def check_targets(values: Array, what: str, *, member: str | None = None) -> None:
     bad = ~(np.abs(values, dtype=np.float64) < _LARGEST_TARGET)
-    _refuse(bad, values, what, f"Regression needs finite values, below {_LARGEST_TARGET:g}.")
+    hint = f"Regression needs finite values, below {_LARGEST_TARGET:g}."
+    _refuse(bad, values, what, hint, member)
 
 
 def check_scales(values: Array, name: str) -> None:
     what = f"Scales of member {name!r}"
-    check_targets(values, what)
+    check_targets(values, what, member=name)
     hint = "Scales are standard deviations, not their logs, and must be positive."
-    _refuse(values <= 0, values, what, hint)
+    _refuse(values <= 0, values, what, hint, name)
 
 
 def sample_rows(member: Array) -> Array:
@@ -109,10 +117,43 @@ def looks_like_probabilities(logits: Array) -> bool:
     return len(rows) >= 10 and bool(0 <= rows.min() < rows.max() <= 1)
 
 
-def _refuse(bad: Array, values: Array, what: str, hint: str, examples: Array | None = None) -> None:
-    if bad.any():
-        place = np.unravel_index(bad.argmax(), bad.shape)
-        row = place[0] if examples is None else examples[place[0]]
-        column = int(place[1]) if len(place) > 1 else None
-        found = "NaN" if np.isnan(values[place]) else f"{values[place]:.6g}"
-        raise at_row(what, int(row), f"found {found}. {hint}", code="bad_value", class_index=column)
+def logit_warnings(
+    names: Sequence[str], kinds: Sequence[Kind], members: Sequence[Array]
+) -> list[Note]:
+    """Return a warning that names the logits that look like probabilities, if there are any."""
+    suspects = tuple(
+        name
+        for name, kind, member in zip(names, kinds, members, strict=True)
+        if kind == "logits" and looks_like_probabilities(member)
+    )
+    if not suspects:
+        return []
+    sentence = (
+        f"The logits of {some(suspects)} look like probabilities. If they are, every number "
+        "that follows is wrong: pass them as probs= (--kind probs)."
+    )
+    return [Note("logits_like_probabilities", sentence, members=suspects)]
+
+
+def _refuse(
+    bad: Array,
+    values: Array,
+    what: str,
+    hint: str,
+    member: str | None,
+    examples: Array | None = None,
+) -> None:
+    """Raise for the first of the ``bad`` values, if there is one."""
+    if not bad.any():
+        return
+    place = np.unravel_index(bad.argmax(), bad.shape)
+    row = place[0] if examples is None else examples[place[0]]
+    shown = "NaN" if np.isnan(values[place]) else f"{values[place]:.6g}"
+    raise at_row(
+        what,
+        int(row),
+        f"found {shown}. {hint}",
+        code="bad_value",
+        member=member,
+        class_index=int(place[1]) if len(place) > 1 else None,
+    )

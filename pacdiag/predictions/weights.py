@@ -25,17 +25,26 @@ def read_weights(weights: Any, names: Sequence[str], what: str = "weights") -> F
     if array.shape != (len(names),):
         raise InputError(
             f"{what} has shape {array.shape}, for {count(len(names), 'member')}. "
-            "Give one number a member."
+            "Give one number a member.",
+            code="bad_shape",
+            option=what,
         )
     bad = ~np.isfinite(array) | (array < 0)
     if bad.any():
         m = int(bad.argmax())
         raise InputError(
-            f"{what}: member {names[m]!r} has {array[m]}. Each must be finite and at least 0."
+            f"{what}: member {names[m]!r} has {array[m]}. Each must be finite and at least 0.",
+            code="bad_weight",
+            member=names[m],
+            option=what,
         )
     total = array.sum()
     if abs(total - 1) > SUM_TOLERANCE:
         hint = "Divide them by their sum." if total else "At least one must be positive."
-        raise InputError(f"{what} must sum to 1, but the sum is {total:.6g}. {hint}")
+        raise InputError(
+            f"{what} must sum to 1, but the sum is {total:.6g}. {hint}",
+            code="bad_weight_sum",
+            option=what,
+        )
     # Leaving rounding error alone makes a second reading give the very same numbers.
     return read_only(array if abs(total - 1) < 1e-14 else array / total)

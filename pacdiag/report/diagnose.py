@@ -7,8 +7,9 @@ from pacdiag._errors import InputError, check_fraction, check_positive
 from pacdiag._types import KINDS, Kind
 from pacdiag.passes.backends.stores import arrays_in
 from pacdiag.predictions.arrays import as_array
+from pacdiag.predictions.keywords import from_arguments
 from pacdiag.predictions.labels import simplest_labels
-from pacdiag.predictions.predictions import Predictions, from_arguments
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.report.measuring import measured
 from pacdiag.report.multilabel import by_label
 from pacdiag.report.report import Report

@@ -12,9 +12,15 @@ from pacdiag.scoring.scores import Scores, source
 _T = TypeVar("_T")
 
 
-def revisit(scores: Scores, work: Callable[[Floats, slice], _T], purpose: str) -> list[_T]:
-    """Call ``work(log_probs, rows)`` on tiles of [members, examples, classes], in order."""
-    predictions = source(scores, purpose)
+def map_log_probs(
+    func: Callable[[Floats, slice], _T], scores: Scores, *, needed_for: str
+) -> list[_T]:
+    """Return ``func(log_probs, rows)`` for each tile of examples, in row order.
+
+    ``log_probs`` has shape (n_members, n_rows, n_classes). This reads every logit again, so it
+    raises `Unavailable` for scores that were loaded or accumulated.
+    """
+    predictions = source(scores, needed_for)
 
     def run(tile: Tile, rows: slice) -> _T:
         logs = np.empty((scores.n_members, tile.size, tile.n_classes))
@@ -22,7 +28,7 @@ def revisit(scores: Scores, work: Callable[[Floats, slice], _T], purpose: str) -
             logs[m] = tile.read(m).T
             if kind == "probs":
                 np.log(logs[m], out=logs[m])
-        return work(normalised(logs), rows)
+        return func(normalised(logs), rows)
 
     return map_class_tiles(run, predictions, scores._rows, copies=scores.n_members // 4)
 
@@ -34,5 +40,7 @@ def normalised(logits: Floats) -> Floats:
 
 def mixture(scores: Scores, purpose: str) -> Floats:
     """Return the mixture's probabilities, [examples, classes]."""
-    parts = revisit(scores, lambda logs, _: np.tensordot(scores.weights, np.exp(logs), 1), purpose)
+    parts = map_log_probs(
+        lambda logs, _: np.tensordot(scores.weights, np.exp(logs), 1), scores, needed_for=purpose
+    )
     return np.concatenate(parts)

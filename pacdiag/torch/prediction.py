@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count
 from pacdiag._storage import written_atomically
-from pacdiag.predictions.predictions import Predictions, assemble
+from pacdiag.predictions.assemble import assemble
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.torch.engine import devices
 from pacdiag.torch.engine.batches import in_order
 from pacdiag.torch.engine.ensemble import Ensemble

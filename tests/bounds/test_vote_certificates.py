@@ -18,7 +18,7 @@ from pacdiag.bounds.voters import Moments
 from pacdiag.numerics.inequalities import binomial_upper, kl_upper, xi
 from pacdiag.numerics.mixing import vote_errors
 from pacdiag.passes.class_pass import mixture_errors
-from pacdiag.predictions.predictions import from_arguments
+from pacdiag.predictions.keywords import from_arguments
 from tests.helpers import noisy_logits, refused, words
 
 SAMPLES = Path(__file__).parent.parent / "samples/votes"

@@ -9,8 +9,9 @@ from pacdiag.passes.backends.blocks import Runner
 from pacdiag.passes.backends.dask_arrays import check_lazy, from_dask, is_dask
 from pacdiag.passes.backends.stores import arrays_in, each_array, stand_in
 from pacdiag.predictions.arrays import as_array, split_members
+from pacdiag.predictions.keywords import from_arguments
 from pacdiag.predictions.labels import read_labels
-from pacdiag.predictions.predictions import Predictions, from_arguments
+from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.rows import kept_rows, token_shape
 
 
@@ -75,4 +76,4 @@ def _kept(member: Array, kind: Kind, labels: Any, ignore_label: Any) -> Array | 
     labels = as_array(labels, "labels")
     if token_shape(member, kind, labels) is None:
         labels = read_labels(labels)
-    return kept_rows(labels, ignore_label, [])
+    return kept_rows(labels, ignore_label)

@@ -15,8 +15,9 @@ import numpy as np
 
 from pacdiag._types import Array, Floats
 from pacdiag.passes.class_pass import ClassColumns, class_pass
+from pacdiag.predictions.assemble import assemble
 from pacdiag.predictions.lazy import Index, LazyArray
-from pacdiag.predictions.predictions import Predictions, assemble
+from pacdiag.predictions.predictions import Predictions
 
 _ROWS_LOOKED_AT = 20
 
