@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import pacdiag
-from pacdiag.measures.decomposition import log_terms
+from pacdiag.losses.log import LogLoss
 from pacdiag.numerics import tiling
+from pacdiag.numerics.grouping import Grouping
 from tests.helpers import assert_same, noisy_logits
 
 # Ordinary values, nearly equal ones (where h cancels), tiny likelihoods and hard zeros.
@@ -32,7 +33,7 @@ def sparse_weights(size, seed):
 
 @given(LOG_LIKELIHOODS, SEEDS)
 def test_the_chain_holds_on_every_example(table, seed):
-    terms = log_terms(table, sparse_weights(len(table), seed))
+    terms = LogLoss(table, Grouping(table.shape[1])).terms(sparse_weights(len(table), seed))
     assert (terms.diversity >= 0).all()
     assert (terms.diversity <= terms.tight_diversity + 1e-12).all()
     possible = terms.ensemble_loss < np.inf

@@ -13,9 +13,9 @@ from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.request import Request
 from pacdiag.bounds.tuning import tune
 from pacdiag.bounds.voters import Voters
-from pacdiag.numerics import solvers
 from pacdiag.numerics.inequalities import binomial_upper, kl_upper
 from pacdiag.numerics.mixing import likelihood_ratios, smooth, vote, vote_errors
+from pacdiag.numerics.stacking import best_mixture
 from pacdiag.passes import class_pass
 from pacdiag.scoring.scores import column, grouping_of, source, subset
 
@@ -93,8 +93,8 @@ def _stacked(request: Request) -> Floats:
     table = column(request.scores, "log_likelihoods", _PURPOSE)
     if (classes := request.scores.n_classes) is None:
         raise Unavailable(f"{_PURPOSE} needs the number of classes: pass classes= (--classes).")
-    ratios = likelihood_ratios(smooth(table, classes, request.smoothing))
-    return solvers.best_mixture(ratios, grouping_of(request.scores).emphasis)[0]
+    ratios, _ = likelihood_ratios(smooth(table, classes, request.smoothing))
+    return best_mixture(ratios, grouping_of(request.scores).emphasis).weights
 
 
 def _searched(request: Request) -> tuple[Floats, Floats, Array]:

@@ -8,8 +8,7 @@ from pacdiag._errors import InputError, check_choice, check_fraction
 from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
 from pacdiag.measures.calibration import bin_indices, ece_of
-from pacdiag.measures.estimates import estimates
-from pacdiag.measures.members import difference, halves
+from pacdiag.measures.estimates import difference, estimates, halves
 from pacdiag.numerics.inequalities import binomial_interval
 from pacdiag.passes.temperature import fit_temperatures
 from pacdiag.predictions.assemble import assemble

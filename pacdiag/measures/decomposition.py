@@ -1,23 +1,15 @@
 """Ensemble loss = average member loss - Jensen gap, and the diversity behind the gap."""
 
-import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pacdiag._results import Interval, Result
-from pacdiag._types import Array, Floats
-from pacdiag.losses.choice import choose_loss, residuals
+from pacdiag._types import Floats
+from pacdiag.losses.registry import LOSSES, choose_loss
 from pacdiag.measures.estimates import estimates
-from pacdiag.numerics.mixing import active, relative, vote
-from pacdiag.numerics.tiling import per_example, weighted
-from pacdiag.scoring.scores import Scores, column, grouping_of, weights_for
-
-# Below u = 0.05, twelve terms of the series for h are exact to 3e-16, and above it the closed
-# form loses at most two digits to cancellation.
-_SERIES_BELOW = 0.05
-_SERIES = [(k + 1) / (k + 2) for k in reversed(range(12))]
+from pacdiag.scoring.scores import Scores, weights_for
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,16 +65,6 @@ class Decomposition(Result):
     confidence_level: float
 
 
-class Terms(NamedTuple):
-    """The decomposition of each example."""
-
-    gibbs_loss: Floats
-    ensemble_loss: Floats
-    jensen_gap: Floats
-    diversity: Floats
-    tight_diversity: Floats | None
-
-
 def decompose(
     scores: Scores, loss: str | None = None, *, weights: Any = None, confidence_level: float = 0.95
 ) -> Decomposition:
@@ -122,96 +104,32 @@ def decompose(
     >>> result.gibbs_loss, result.diversity, result.ensemble_loss
     (1.5, 1.0, 0.5)
     """
-    loss = choose_loss(scores, loss, ("log", "zero_one", "squared"))
-    rho, grouping = weights_for(scores, weights), grouping_of(scores)
-    tied_share = None
-    if loss == "log":
-        log_likelihoods = column(scores, "log_likelihoods", "The log loss")
-        losses, terms = 0.0 - log_likelihoods, log_terms(log_likelihoods, rho)
-    elif loss == "squared":
-        errors = residuals(scores, "The squared loss")
-        losses, terms = errors**2, squared_terms(errors, rho)
-    else:
-        predicted = column(scores, "predicted", "The 0-1 loss")
-        labels = column(scores, "labels", "The 0-1 loss")
-        winners, tied = vote(predicted, rho)
-        losses, tied_share = predicted != labels, float(grouping.mean(tied))
-        terms = _zero_one_terms(losses, winners != labels, rho)
-
+    loss_type = choose_loss(loss, LOSSES, scores)
+    weights = weights_for(scores, weights)
+    chosen = loss_type.of(scores, loss_type.title)
+    grouping, best, terms = chosen.grouping, chosen.best_member, chosen.terms(weights)
     with np.errstate(invalid="ignore", over="ignore"):
-        means = grouping.mean(losses)
-        best = int(means.argmin())
-        gain = losses[best] - terms.ensemble_loss
-        if terms.tight_diversity is None:
-            margin = terms.diversity - terms.gibbs_loss + losses[best] / 4
-        else:  # the same, arranged to be exactly 0 for identical members
-            margin = terms.tight_diversity + _lead(losses, best, rho)
+        gains = chosen.member_losses(best) - terms.ensemble_loss
     fields = estimates(
-        grouping, confidence_level, **terms._asdict(), gain=gain, corollary_5_margin=margin
+        grouping,
+        confidence_level,
+        gibbs_loss=terms.gibbs_loss,
+        ensemble_loss=terms.ensemble_loss,
+        jensen_gap=terms.jensen_gap,
+        diversity=terms.diversity,
+        tight_diversity=terms.tight_diversity,
+        gain=gains,
+        corollary_5_margin=chosen.corollary_5_margins(weights, terms),
     )
-    if loss == "log" and means[best] == math.inf:  # there is no best member to compare with
-        fields.update(estimates(grouping, confidence_level, corollary_5_margin=None))
+    rounding = 1e-12 * abs(chosen.mean_member_losses[best])
     return Decomposition(
-        loss=loss,
-        predictor={"log": "average", "zero_one": "vote", "squared": "mean"}[loss],
-        corollary_5=(fields["corollary_5_margin"] or 0.0) > 1e-12 * abs(means[best]),
-        member_losses=means,
+        loss=chosen.name,
+        predictor=chosen.predictor,
+        corollary_5=(fields["corollary_5_margin"] or 0.0) > rounding,
+        member_losses=chosen.mean_member_losses,
         best_member=best,
-        weights=rho,
-        tied_share=tied_share,
+        weights=weights,
+        tied_share=None if terms.tied is None else float(grouping.mean(terms.tied)),
         confidence_level=float(confidence_level),
         **fields,
-    )
-
-
-def _lead(losses: Floats, member: int, weights: Floats) -> Floats:
-    """Return one member's loss minus the weighted average loss."""
-
-    def work(tile: Floats) -> list[Floats]:
-        others, used = active(tile, weights)
-        return [weighted(used, tile[member] - others)]
-
-    return per_example(work, losses)[0]
-
-
-def log_terms(log_likelihoods: Floats, weights: Floats) -> Terms:
-    def work(tile: Floats) -> list[Floats]:
-        tile, used = active(tile, weights)
-        logs, peak = relative(tile)
-        ratios = np.exp(logs)
-        # r is the mean ratio and u = 1 - r. Each is taken from the sum that is accurate for it.
-        u = -weighted(used, np.expm1(logs))
-        r = np.where(u < 0.5, 1 - u, weighted(used, ratios))
-        log_r = np.where(u < 0.5, np.log1p(-u), np.log(r))
-        variance = weighted(used, (ratios - r) ** 2)
-        tight = np.where(
-            u < _SERIES_BELOW,
-            np.polyval(_SERIES, u) * variance,
-            variance * log_r / u**2 + variance / r / u,
-        )
-        mean_log = weighted(used, logs)
-        gap = np.where(peak == -math.inf, math.nan, log_r - mean_log)
-        return [-(peak + mean_log), -(peak + log_r), gap, variance / 2, tight]
-
-    return Terms(*per_example(work, log_likelihoods))
-
-
-def squared_terms(errors: Floats, weights: Floats) -> Terms:
-    def work(tile: Floats) -> list[Floats]:
-        tile, used = active(tile, weights)
-        offsets = tile - tile[0]  # exactly 0 for identical members
-        centre = weighted(used, offsets)
-        variance = weighted(used, (offsets - centre) ** 2)
-        ensemble = (tile[0] + centre) ** 2
-        return [ensemble + variance, ensemble, variance]
-
-    gibbs, ensemble, variance = per_example(work, errors)
-    return Terms(gibbs, ensemble, variance, variance, variance)
-
-
-def _zero_one_terms(wrong: Array, vote_wrong: Array, weights: Floats) -> Terms:
-    against, towards = per_example(lambda t: [weighted(weights, t), weighted(weights, ~t)], wrong)
-    gibbs = against / (against + towards)  # exactly 1 where all are wrong
-    return Terms(
-        gibbs, vote_wrong.astype(np.float64), gibbs - vote_wrong, gibbs * (1 - gibbs), None
     )

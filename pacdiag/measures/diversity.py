@@ -258,5 +258,5 @@ def _centred_gram(scores: Scores) -> Floats:
         return np.asarray(products - products.mean(axis=1, keepdims=True))
     if scores.kind == "means":
         return gram(column(scores, "means", purpose)[..., None], slice(None))
-    ratios = likelihood_ratios(column(scores, "log_likelihoods", purpose))
+    ratios, _ = likelihood_ratios(column(scores, "log_likelihoods", purpose))
     return gram(ratios[..., None], slice(None))

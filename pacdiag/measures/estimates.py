@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pacdiag._errors import check_fraction
+from pacdiag._errors import Unavailable, check_fraction
 from pacdiag._results import Interval
 from pacdiag._types import Array, Floats
 from pacdiag.numerics.grouping import Grouping
+from pacdiag.scoring.scores import Scores, grouping_of, subset
 
 
 def upper_quantile(tail: float) -> float:
@@ -57,3 +58,21 @@ def interval_table(
     found = [estimates(grouping, confidence_level, x=terms) for grouping, terms in parts]
     intervals = np.array([each["x_interval"] or (None, None) for each in found], np.float64)
     return np.array([each["x"] for each in found], np.float64), intervals.reshape(-1, 2)
+
+
+def difference(first: Array, second: Array) -> Floats:
+    """Subtract losses. If both sets hold an infinite one, their means have no difference."""
+    if np.isinf(first).any() and np.isinf(second).any():
+        return np.full(len(first), math.nan)
+    return np.asarray(first - second)
+
+
+def halves(scores: Scores, needed_for: str) -> list[Scores]:
+    """Split a table by a seeded order: one half to choose on, and one to estimate on."""
+    grouping = grouping_of(scores)
+    if grouping.count < 2:
+        raise Unavailable(
+            f"{needed_for} needs some examples to choose on, and others to score on.",
+            code="too_few_examples",
+        )
+    return [subset(scores, rows) for rows in grouping.split(2)]

@@ -7,11 +7,10 @@ import numpy as np
 from pacdiag._errors import check_count
 from pacdiag._results import Result
 from pacdiag._types import Floats
-from pacdiag.losses.choice import choose_loss, residuals
-from pacdiag.measures.decomposition import log_terms, squared_terms
+from pacdiag.losses.registry import choose_loss, convex_losses
 from pacdiag.measures.estimates import interval_table
 from pacdiag.numerics.grouping import Grouping
-from pacdiag.scoring.scores import Scores, column
+from pacdiag.scoring.scores import Scores
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -57,11 +56,8 @@ def gap_sources(
     >>> result.examples, result.example_gaps
     ((1,), array([4.]))
     """
-    loss, purpose = choose_loss(scores, loss, ("log", "squared")), "The Jensen gap"
-    if loss == "log":
-        gaps = log_terms(column(scores, "log_likelihoods", purpose), scores.weights).jensen_gap
-    else:
-        gaps = squared_terms(residuals(scores, purpose), scores.weights).jensen_gap
+    chosen = choose_loss(loss, convex_losses(), scores).of(scores, "The Jensen gap")
+    gaps = chosen.terms(scores.weights).jensen_gap
     top = np.argsort(-gaps, kind="stable")[: check_count("largest", largest)]
 
     labels = scores.labels if scores.kind == "class_scores" else None
@@ -73,7 +69,7 @@ def gap_sources(
     means, intervals = interval_table(parts, confidence_level)
     names, total = scores.class_names, gaps.sum()
     return GapSources(
-        loss=loss,
+        loss=chosen.name,
         classes=tuple(names[k] if names else str(k) for k in seen.tolist()),
         class_sizes=tuple(sizes.tolist()),
         class_gaps=means,

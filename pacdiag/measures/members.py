@@ -2,62 +2,22 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pacdiag._errors import Unavailable, check_count, check_not_negative
 from pacdiag._results import Interval, Result
-from pacdiag._types import Array, Floats
-from pacdiag.losses.choice import choose_loss, residuals
-from pacdiag.measures.estimates import estimates, interval_table
-from pacdiag.numerics.mixing import log_mixture, relative, vote
-from pacdiag.scoring.scores import Scores, column, grouping_of, subset
+from pacdiag._types import Floats
+from pacdiag.blending.subsets import best_subsets, equal_weights
+from pacdiag.losses.base import Loss
+from pacdiag.losses.registry import LOSSES, choose_loss
+from pacdiag.measures.estimates import difference, estimates, halves, interval_table
+from pacdiag.scoring.scores import Scores
 
-LOSSES = ("log", "zero_one", "squared")
 _MOST_SIZES = 16
-_MOST_TRIED = 500
-
-
-class Mixer:
-    """Gives each row's loss for any weighted subset of the members."""
-
-    def __init__(self, scores: Scores, loss: str | None, purpose: str) -> None:
-        self.loss, self.grouping = choose_loss(scores, loss, LOSSES), grouping_of(scores)
-        if self.loss == "log":
-            self._table = column(scores, "log_likelihoods", purpose)
-            logs, self._peak = relative(self._table)
-            self._ratios = np.exp(logs)
-        elif self.loss == "squared":
-            self._table = residuals(scores, purpose)
-        else:
-            self._table = column(scores, "predicted", purpose)
-            self._labels = column(scores, "labels", purpose)
-
-    def losses(self, members: Iterable[int], weights: Floats | None = None) -> Floats:
-        """``weights`` are those of all members, and are renormalised; by default equal."""
-        chosen = np.fromiter(members, np.intp)
-        own = np.ones(len(chosen)) if weights is None else weights[chosen]
-        own = own / own.sum()
-        if self.loss == "squared":
-            return np.asarray((own @ self._table[chosen]) ** 2)
-        if self.loss == "zero_one":
-            return np.asarray(vote(self._table[chosen], own)[0] != self._labels, np.float64)
-        mixed = own @ self._ratios[chosen]
-        if mixed.min() < 1e-300:  # these members are too far behind the others for ratios
-            return -log_mixture(self._table[chosen], own)
-        return np.asarray(-self._peak - np.log(mixed))
-
-    def mean(self, members: Iterable[int], weights: Floats | None = None) -> float:
-        return float(self.grouping.mean(self.losses(members, weights)))
-
-
-def difference(first: Array, second: Array) -> Floats:
-    """Subtract losses. If both sets hold an infinite one, their means have no difference."""
-    if np.isinf(first).any() and np.isinf(second).any():
-        return np.full(len(first), math.nan)
-    return np.asarray(first - second)
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -95,24 +55,33 @@ def leave_one_out(
     >>> pacdiag.leave_one_out(scores).costs
     array([8., 0.])
     """
-    mixer = Mixer(scores, loss, "Leaving members out")
+    chosen = choose_loss(loss, LOSSES, scores).of(scores, "Leaving members out")
     if scores.n_members < 2:
-        raise Unavailable("Leaving members out needs two of them; there is one.")
-    everyone, rho = np.arange(scores.n_members), scores.weights
-    whole = mixer.losses(everyone, rho)
-    changes = (
-        difference(mixer.losses(rest, rho), whole) if rho[rest].any() else whole * math.nan
-        for rest in (np.delete(everyone, m) for m in everyone)
-    )
+        raise Unavailable(
+            "Leaving members out needs two of them; there is one.", code="too_few_members"
+        )
+    changes = ((chosen.grouping, rows) for rows in _changes_without_each(chosen, scores.weights))
     with np.errstate(invalid="ignore"):
-        costs, intervals = interval_table(((mixer.grouping, c) for c in changes), confidence_level)
+        costs, intervals = interval_table(changes, confidence_level)
     return LeaveOneOut(
-        loss=mixer.loss,
+        loss=chosen.name,
         names=scores.names,
         costs=costs,
         intervals=intervals,
         confidence_level=confidence_level,
     )
+
+
+def _changes_without_each(loss: Loss, weights: Floats) -> Iterator[Floats]:
+    """Yield the rise in each example's loss without each member; NaN if it has all the weight."""
+    whole = loss.ensemble_losses(weights)
+    unchanged = difference(whole, whole)
+    if np.count_nonzero(weights) == 1:
+        for weight in weights:
+            yield np.full(len(whole), math.nan) if weight else unchanged
+    else:
+        for weight, rest in zip(weights, loss.losses_without_each(weights), strict=True):
+            yield difference(rest, whole) if weight else unchanged
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -151,20 +120,23 @@ def size_curve(
     >>> pacdiag.size_curve(scores).mean
     array([5., 1.])
     """
-    mixer, size = Mixer(scores, loss, "The loss by ensemble size"), scores.n_members
+    chosen = choose_loss(loss, LOSSES, scores).of(scores, "The loss by ensemble size")
     rng, most = np.random.default_rng(seed), check_count("subsets", subsets)
-    sizes = list(range(1, size + 1))
-    if size > _MOST_SIZES:
-        sizes = sorted({round(k) for k in np.geomspace(1, size, _MOST_SIZES)})
-    table = []
-    for k in sizes:
-        chosen: Iterable[Iterable[int]] = itertools.combinations(range(size), k)
-        if k > 1 and math.comb(size, k) > most:
-            chosen = (rng.choice(size, k, replace=False) for _ in range(most))
-        table.append([mixer.mean(members) for members in chosen])
-    mean, lowest, highest = np.array([(np.mean(row), min(row), max(row)) for row in table]).T
+    n_members = scores.n_members
+    sizes = list(range(1, n_members + 1))
+    if n_members > _MOST_SIZES:
+        sizes = sorted({round(size) for size in np.geomspace(1, n_members, _MOST_SIZES)})
+    table = [chosen.mean_member_losses]
+    for size in sizes[1:]:
+        tried: Sequence[Sequence[int]]
+        if math.comb(n_members, size) <= most:
+            tried = list(itertools.combinations(range(n_members), size))
+        else:
+            tried = [rng.choice(n_members, size, replace=False).tolist() for _ in range(most)]
+        table.append(chosen.mean_losses_at(equal_weights(tried, n_members)))
+    mean, lowest, highest = np.array([(row.mean(), row.min(), row.max()) for row in table]).T
     return SizeCurve(
-        loss=mixer.loss,
+        loss=chosen.name,
         sizes=tuple(sizes),
         n_subsets=tuple(map(len, table)),
         mean=mean,
@@ -221,44 +193,33 @@ def prune(
     >>> pacdiag.prune(pacdiag.score(means=means, labels=[0.0] * 4)).names
     ('low',)
     """
-    purpose, tolerance = "Pruning", check_not_negative("tolerance", tolerance)
-    loss = choose_loss(scores, loss, LOSSES)
-    choosing, scoring = (Mixer(half, loss, purpose) for half in halves(scores, purpose))
-    everyone = range(scores.n_members)
-    whole = choosing.mean(everyone, scores.weights)
+    tolerance = check_not_negative("tolerance", tolerance)
+    loss_type = choose_loss(loss, LOSSES, scores)
+    choosing, scoring = (loss_type.of(half, "Pruning") for half in halves(scores, "Pruning"))
+    whole = float(choosing.mean_losses_at(scores.weights[None])[0])
     if whole == math.inf:
-        raise Unavailable(f"{purpose} needs an ensemble with a finite loss.")
-    enough = whole + tolerance * (whole if loss == "squared" else 1)
+        raise Unavailable("Pruning needs an ensemble with a finite loss.", code="infinite_loss")
+    # A copy of the ensemble must pass at a tolerance of 0, however the two means were rounded.
+    enough = whole + tolerance * loss_type.tolerance_unit(whole) + _ROUNDING * abs(whole)
 
-    kept: tuple[int, ...] = ()
     weights, exhaustive = scores.weights, True
-    for k in range(1, len(everyone)):
-        options: Iterable[tuple[int, ...]] = itertools.combinations(everyone, k)
-        if k > 1 and math.comb(len(everyone), k) > _MOST_TRIED:
-            options, exhaustive = [(*kept, m) for m in everyone if m not in kept], False
-        value, kept = min((choosing.mean(option), option) for option in options)
-        if value <= enough:
-            weights = np.bincount(kept, minlength=len(everyone)) / k
+    for subset in best_subsets(choosing):
+        exhaustive = subset.exhaustive
+        if subset.mean_loss <= enough:
+            weights = equal_weights([subset.members], scores.n_members)[0]
             break
-    own, all_ = (scoring.losses(everyone, w) for w in (weights, scores.weights))
+    pruned, unpruned = scoring.ensemble_losses(weights), scoring.ensemble_losses(scores.weights)
     members = np.flatnonzero(weights).tolist()
     return Pruned(
-        loss=loss,
+        loss=loss_type.name,
         tolerance=tolerance,
         members=tuple(members),
         names=tuple(scores.names[m] for m in members),
         weights=weights,
         exhaustive=exhaustive,
-        subset_loss=float(scoring.grouping.mean(own)),
-        ensemble_loss=float(scoring.grouping.mean(all_)),
+        subset_loss=float(scoring.grouping.mean(pruned)),
+        ensemble_loss=float(scoring.grouping.mean(unpruned)),
         n_examples=scoring.grouping.count,
         confidence_level=confidence_level,
-        **estimates(scoring.grouping, confidence_level, cost=difference(own, all_)),
+        **estimates(scoring.grouping, confidence_level, cost=difference(pruned, unpruned)),
     )
-
-
-def halves(scores: Scores, purpose: str) -> list[Scores]:
-    grouping = grouping_of(scores)
-    if grouping.count < 2:
-        raise Unavailable(f"{purpose} needs some examples to choose on, and others to score on.")
-    return [subset(scores, rows) for rows in grouping.split(2)]

@@ -1,5 +1,6 @@
 """Model averaging or model combination: does any mixture beat every member?"""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -7,15 +8,16 @@ import numpy as np
 
 from pacdiag._errors import Unavailable, check_fraction, check_positive
 from pacdiag._results import Interval, Result
-from pacdiag._types import Floats
-from pacdiag.losses.choice import choose_loss, comparable, residuals
-from pacdiag.measures import evidence
+from pacdiag._types import Array, Floats
+from pacdiag.losses.convex import ConvexLoss, Evidence
+from pacdiag.losses.log import LogLoss, from_e_value
+from pacdiag.losses.registry import choose_loss, convex_losses
 from pacdiag.measures.estimates import estimates, mean, standard_error, upper_quantile
-from pacdiag.measures.gains import Log, Problem, Squared, held_out_gains, optimum
+from pacdiag.measures.gains import gains_at, held_out_gains
 from pacdiag.numerics import solvers
 from pacdiag.numerics.grouping import Grouping
 from pacdiag.passes.temperature import fit_temperatures, tempered
-from pacdiag.scoring.scores import Scores, column, grouping_of, source
+from pacdiag.scoring.scores import Scores, source
 
 #: A fifth of these fit the temperatures, which leaves the 300 that a `bma` verdict needs.
 _LEAST_FOR_CALIBRATION = 375
@@ -131,106 +133,95 @@ def regime_test(
     >>> result.verdict, result.optimal_weights.round(3)
     ('combination', array([0.5, 0.5]))
     """
-    loss = choose_loss(scores, loss, ("log", "squared"))
+    loss_type = choose_loss(loss, convex_losses(), scores)
     alpha, tolerance = check_fraction("alpha", alpha), check_positive("tolerance", tolerance)
     if calibrated:
-        return _calibrated(scores, loss, alpha, tolerance)
+        return _calibrated(scores, loss_type, alpha, tolerance)
 
-    purpose, grouping = "The regime test", grouping_of(scores)
-    if loss == "squared":
-        errors = residuals(scores, purpose)
-        _require_two(scores, purpose)
-        p_value = evidence.squared_p_value(errors, grouping)
-        return _judge(Squared(errors, grouping), scores.weights, alpha, tolerance, p_value=p_value)
-    table = column(scores, "log_likelihoods", purpose)
+    purpose = "The regime test"
+    chosen = loss_type.of(scores, purpose)
     _require_two(scores, purpose)
-    table, smoothed = comparable(table, scores.n_classes, purpose)
-    log_e = evidence.log_e_value(table, scores.prior, grouping)
-    return _judge(
-        Log(table, grouping), scores.weights, alpha, tolerance, log_e=log_e, smoothed=smoothed
-    )
+    chosen = chosen.comparable(purpose)
+    return _judge(chosen, chosen.evidence(scores.prior), scores.weights, alpha, tolerance)
 
 
 def _require_two(scores: Scores, purpose: str) -> None:
     if scores.n_members < 2:
-        raise Unavailable(f"{purpose} needs at least two members; there is one.")
+        raise Unavailable(
+            f"{purpose} needs at least two members; there is one.", code="too_few_members"
+        )
 
 
-def _calibrated(scores: Scores, loss: str, alpha: float, tolerance: float) -> Regime:
+def _calibrated(
+    scores: Scores, loss_type: type[ConvexLoss], alpha: float, tolerance: float
+) -> Regime:
     purpose, n = "The calibrated test", scores.n_examples
     predictions = source(scores, purpose)
-    raw = column(scores, "log_likelihoods", purpose)
+    uncalibrated = LogLoss.of(scores, purpose)
     _require_two(scores, purpose)
-    if loss != "log":
-        raise Unavailable(f"{purpose} is for the log loss only.")
-    if grouping_of(scores).grouped:
-        raise Unavailable(f"{purpose} has no valid form for groups of dependent rows.")
+    if loss_type is not LogLoss:
+        raise Unavailable(f"{purpose} is for the log loss only.", code="needs_log_loss")
+    if uncalibrated.grouping.grouped:
+        raise Unavailable(
+            f"{purpose} has no valid form for groups of dependent rows.", code="not_with_groups"
+        )
     if n < _LEAST_FOR_CALIBRATION:
-        raise Unavailable(f"{purpose} needs {_LEAST_FOR_CALIBRATION} examples; it has {n}.")
+        raise Unavailable(
+            f"{purpose} needs {_LEAST_FOR_CALIBRATION} examples; it has {n}.",
+            code="too_few_examples",
+        )
 
-    order = np.random.default_rng(0).permutation(n)
-    fitted, tested = map(np.sort, np.split(order, [min(n // 5, _MOST_FOR_TEMPERATURES)]))
-    temperatures = fit_temperatures(predictions, fitted)
-    table, highest = tempered(predictions, tested, temperatures)
+    is_tested = np.ones(n, bool)
+    is_tested[uncalibrated.grouping.shuffled()[: min(n // 5, _MOST_FOR_TEMPERATURES)]] = False
+    temperatures = fit_temperatures(predictions, np.flatnonzero(~is_tested))
+    table, highest = tempered(predictions, np.flatnonzero(is_tested), temperatures)
+    loss = LogLoss(table, Grouping(table.shape[1]))
     # Mixing also repairs the error in the fitted temperatures. Comparing with the best member at
     # its best temperature on the tested rows keeps that from counting as evidence.
-    grouping = Grouping(len(tested))
-    log_e = evidence.log_e_value(table, scores.prior, grouping) + table.sum(axis=1).max() - highest
+    log_e = loss.log_e_value(scores.prior) + table.sum(axis=1).max() - highest
+    regime = _judge(loss, from_e_value(log_e), scores.weights, alpha, tolerance)
 
-    before = Log(comparable(raw.take(tested, axis=1), scores.n_classes, purpose)[0], grouping)
-    return _judge(
-        Log(table, grouping),
-        scores.weights,
-        alpha,
-        tolerance,
-        log_e=log_e,
-        temperatures=temperatures,
-        uncalibrated_gain=float(optimum(before).gains.mean()),
-    )
+    gain_before = _optimal_gain_on(is_tested, uncalibrated, purpose)
+    share = regime.optimal_gain / gain_before if gain_before > solvers.TOLERANCE else None
+    return dataclasses.replace(regime, temperatures=temperatures, surviving_share=share)
+
+
+def _optimal_gain_on(rows: Array, whole: LogLoss, purpose: str) -> float:
+    """Return what the best mixture gains on the examples of a mask, which is most of them."""
+    part = whole.on(rows).comparable(purpose)
+    # Only the gain is wanted, and that does not depend on the start.
+    weights, gap = part.best_weights(start=whole.comparable(purpose).optimum.weights)
+    solvers.warn_unless_converged(gap)
+    return float(gains_at(part, weights).mean())
 
 
 def _judge(
-    problem: Problem,
-    weights: Floats,
-    alpha: float,
-    tolerance: float,
-    *,
-    log_e: float | None = None,
-    p_value: float = 1.0,
-    smoothed: bool = False,
-    temperatures: Floats | None = None,
-    uncalibrated_gain: float = 0.0,
+    loss: ConvexLoss, evidence: Evidence, weights: Floats, alpha: float, tolerance: float
 ) -> Regime:
-    """Give the verdict, from an e-value or else a p-value, and the gains that go with it."""
-    grouping = problem.grouping
-    n_members, n = len(problem.losses), grouping.count
-    best, optimal_weights, gap, gains = optimum(problem)
-    best_loss, optimal_gain = (
-        float(grouping.mean(problem.losses[best])),
-        max(float(gains.mean()), 0.0),
-    )
-    held_out = estimates(
-        grouping, 1 - alpha, cross_validated_gain=held_out_gains(problem, optimal_weights)
-    )
-    if log_e is not None:
-        p_value = math.exp(-max(log_e, 0))
+    """Give the verdict, and the gains that go with it."""
+    n, best = loss.grouping.count, loss.best_member
+    best_loss = float(loss.mean_member_losses[best])
+    solvers.warn_unless_converged(loss.optimum.gap)
+    gains = gains_at(loss, loss.optimum.weights)
+    optimal_gain = max(float(gains.mean()), 0.0)
+    held_out = estimates(loss.grouping, 1 - alpha, cross_validated_gain=held_out_gains(loss))
 
     # The upper limit is optimal_gain + noise / sqrt(n) + unseen / n.
-    unit = best_loss if problem.name == "squared" else 1.0
+    unit = loss.tolerance_unit(best_loss)
     unseen = unit * math.log(1 / alpha)
     upper = noise = None
     if (error := standard_error(gains)) is not None:
-        noise = upper_quantile(alpha / n_members) * error * math.sqrt(n)
+        noise = upper_quantile(alpha / loss.n_members) * error * math.sqrt(n)
         upper = optimal_gain + noise / math.sqrt(n) + unseen / n
 
     needed = None
-    if n > 1 and p_value <= alpha:
+    if n > 1 and evidence.p_value <= alpha:
         verdict = "combination"
     elif upper is not None and upper <= unit * tolerance:
         verdict = "bma"
     else:
         verdict = "inconclusive"
-        sizes = []
+        sizes = []  # at which each of the two verdicts would be reached
         if 0 < (expected := held_out["cross_validated_gain"] or 0.0) < math.inf:
             sizes.append(_DETECTABLE * unit / expected)
         if noise is not None and (room := unit * tolerance - optimal_gain) > 0:
@@ -240,25 +231,23 @@ def _judge(
 
     return Regime(
         verdict=verdict,
-        loss=problem.name,
-        p_value=p_value,
-        log_e_value=log_e,
-        asymptotic=log_e is None,
+        loss=loss.name,
+        p_value=evidence.p_value,
+        log_e_value=evidence.log_e_value,
+        asymptotic=evidence.log_e_value is None,
         best_member=best,
         best_loss=best_loss,
-        gain=mean(grouping.means(problem.losses[best] - problem.mixed(weights, None))) or 0.0,
-        optimal_weights=optimal_weights,
+        gain=mean(gains_at(loss, weights)) or 0.0,
+        optimal_weights=loss.optimum.weights,
         optimal_gain=optimal_gain,
         optimal_gain_upper=upper,
-        optimality_gap=gap,
+        optimality_gap=loss.optimum.gap,
         examples_needed=needed,
         n_examples=n,
         alpha=alpha,
         tolerance=tolerance,
-        smoothed=smoothed,
-        temperatures=temperatures,
-        surviving_share=(
-            optimal_gain / uncalibrated_gain if uncalibrated_gain > solvers.TOLERANCE else None
-        ),
+        smoothed=loss.smoothed,
+        temperatures=None,
+        surviving_share=None,
         **held_out,
     )

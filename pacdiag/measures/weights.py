@@ -11,14 +11,15 @@ from pacdiag._types import Floats
 from pacdiag.bounds.tuning import TUNABLE, tune
 from pacdiag.bounds.vote import BOUNDS, bound_for
 from pacdiag.bounds.voters import Voters
-from pacdiag.losses.choice import choose_loss, comparable, residuals
-from pacdiag.measures.decomposition import decompose
+from pacdiag.losses.convex import ConvexLoss
+from pacdiag.losses.log import LogLoss
+from pacdiag.losses.registry import LOSSES, choose_loss, convex_losses
+from pacdiag.losses.zero_one import ZeroOneLoss
 from pacdiag.numerics import solvers
-from pacdiag.numerics.grouping import Grouping
 from pacdiag.numerics.inequalities import kl_divergence
-from pacdiag.numerics.mixing import active, likelihood_ratios, log_mixture
+from pacdiag.numerics.mixing import active
 from pacdiag.numerics.tiling import per_example, weighted
-from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
+from pacdiag.scoring.scores import Scores, grouping_of, require_scores
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -113,72 +114,82 @@ def fit_weights(
     >>> (24 * pacdiag.fit_weights(scores).weights).round(6)
     array([17.,  7.,  0.])
     """
-    if loss is None and (
-        method in BOUNDS or (method is None and require_scores(scores).out_of_bag is not None)
-    ):
-        loss = "zero_one"
-    if choose_loss(scores, loss, ("log", "squared", "zero_one")) == "zero_one" and (
-        loss or not method
-    ):
-        return _for_votes(scores, method or "tandem", predictor, delta)
-    loss = choose_loss(scores, loss, ("log", "squared"))
-    check_choice("method", method := method or "optimal", ("optimal", "bayes", "second_order"))
-    first_order = second_order = None
-    smoothed, grouping = False, grouping_of(scores)
-    if loss == "squared":
-        errors = residuals(scores, "Fitting weights to the squared loss")
-        if method != "optimal":
-            raise Unavailable(
-                "Bayes and second-order weights need the log loss; for regression, pass scales=."
-            )
-        weights, gap = solvers.least_squares(errors, grouping.emphasis)
-        losses, ensemble_loss = grouping.mean(errors**2), grouping.mean((weights @ errors) ** 2)
-        kl = kl_divergence(weights, scores.prior)
-    else:
-        table = column(scores, "log_likelihoods", "Fitting weights")
-        table, smoothed = comparable(table, scores.n_classes, "Fitting weights")
-        losses, ratios = 0.0 - grouping.mean(table), likelihood_ratios(table)
-        if method == "optimal":
-            weights, gap = solvers.best_mixture(ratios, grouping.emphasis)
-        else:
-            weights, gap = _posterior(method, losses, ratios, scores.prior, grouping)
-        ensemble_loss = 0.0 - grouping.mean(log_mixture(table, weights))
-        kl = kl_divergence(weights, scores.prior)
-        gibbs = float(np.dot(*active(losses, weights)))
-        variance = per_example(
-            lambda tile: [weighted(weights, (tile - weighted(weights, tile)) ** 2)], ratios
-        )[0]
-        first_order = gibbs + kl / grouping.count
-        second_order = gibbs - float(grouping.mean(variance)) / 2 + 2 * kl / grouping.count
+    require_scores(scores)
+    if loss is not None:
+        loss_type = choose_loss(loss, LOSSES, scores)
+    elif method in BOUNDS or (method is None and scores.out_of_bag is not None):
+        loss_type = ZeroOneLoss
+    else:  # any other method that is named needs a convex loss
+        loss_type = choose_loss(None, convex_losses() if method else LOSSES, scores)
+    if issubclass(loss_type, ConvexLoss):
+        return _for_convex_loss(scores, loss_type, method or "optimal")
+    return _for_votes(scores, method or "tandem", predictor, delta)
 
+
+def _for_convex_loss(scores: Scores, loss_type: type[ConvexLoss], method: str) -> Weights:
+    check_choice("method", method, ("optimal", "bayes", "second_order"))
+    purpose = "Fitting weights"
+    if loss_type is not LogLoss:
+        purpose += f" to {loss_type.title.lower()}"
+    loss = loss_type.of(scores, purpose).comparable(purpose)
+    if method == "optimal":
+        weights, gap = loss.optimum
+    elif isinstance(loss, LogLoss):
+        weights, gap = _posterior(method, loss, scores.prior)
+    else:
+        raise Unavailable(
+            "Bayes and second-order weights need the log loss; for regression, pass scales=.",
+            code="needs_log_loss",
+        )
     solvers.warn_unless_converged(gap)
+
+    kl = kl_divergence(weights, scores.prior)
+    first_order = second_order = None
+    if isinstance(loss, LogLoss):
+        first_order, second_order = _objectives(loss, weights, kl)
     return Weights(
         method=method,
-        loss=loss,
+        loss=loss.name,
         weights=weights,
-        excess_losses=losses - losses.min(),
-        ensemble_loss=float(ensemble_loss),
+        excess_losses=loss.mean_member_losses - loss.mean_member_losses.min(),
+        ensemble_loss=float(loss.grouping.mean(loss.ensemble_losses(weights))),
         kl=kl,
         first_order_objective=first_order,
         second_order_objective=second_order,
         bound=None,
         optimality_gap=gap,
         converged=gap < solvers.TOLERANCE,
-        smoothed=smoothed,
+        smoothed=loss.smoothed,
     )
 
 
+def _objectives(loss: LogLoss, weights: Floats, kl: float) -> tuple[float, float]:
+    """Return the first- and second-order objectives at these weights."""
+
+    def variance(tile: Floats) -> list[Floats]:
+        ratios, used = active(tile, weights)
+        return [weighted(used, (ratios - weighted(used, ratios)) ** 2)]
+
+    gibbs, n = float(np.dot(*active(loss.mean_member_losses, weights))), loss.grouping.count
+    diversity = float(loss.grouping.mean(per_example(variance, loss.averaged)[0])) / 2
+    return gibbs + kl / n, gibbs - diversity + 2 * kl / n
+
+
 def _for_votes(scores: Scores, method: str, predictor: str, delta: float) -> Weights:
-    check_choice("For loss='zero_one', method", method, TUNABLE)
+    check_choice("method", method, TUNABLE, when="For loss='zero_one', ")
     check_choice("predictor", predictor, ("vote", "average"))
     bound, voters = bound_for(method, predictor), Voters(scores, predictor)
     weights, converged = tune(voters, method, check_fraction("delta", delta))
     moments, error = voters.moments(weights), None
     if scores.out_of_bag is None and predictor == "vote":
-        error = decompose(scores, "zero_one", weights=weights).ensemble_loss
+        error = float(
+            grouping_of(scores).mean(
+                ZeroOneLoss.of(scores, ZeroOneLoss.title).ensemble_losses(weights)
+            )
+        )
     return Weights(
         method=method,
-        loss="zero_one",
+        loss=ZeroOneLoss.name,
         weights=weights,
         excess_losses=voters.errors - voters.errors.min(),
         ensemble_loss=error,
@@ -192,13 +203,15 @@ def _for_votes(scores: Scores, method: str, predictor: str, delta: float) -> Wei
     )
 
 
-def _posterior(
-    method: str, losses: Floats, ratios: Floats, prior: Floats, grouping: Grouping
-) -> tuple[Floats, float]:
+def _posterior(method: str, loss: LogLoss, prior: Floats) -> solvers.Solution:
+    """Minimise the first-order objective, for "bayes", or else the second-order one."""
+    losses, ratios, grouping = loss.mean_member_losses, loss.averaged, loss.grouping
     n = grouping.count
     usable = (losses < math.inf) & (prior > 0)
     if not usable.any():
-        raise Unavailable("Every member with prior weight has an infinite loss.")
+        raise Unavailable(
+            "Every member with prior weight has an infinite loss.", code="all_losses_infinite"
+        )
     losses, prior = losses[usable] - losses[usable].min(), prior[usable]
     weights, gap = np.zeros(len(usable)), 0.0
     if method == "bayes":
@@ -213,4 +226,4 @@ def _posterior(
         )
         linear = losses - np.einsum("mi,mi->m", features, features) / 2
         weights[usable], gap = solvers.entropic_quadratic(linear, features, prior, 2 / n)
-    return weights, gap
+    return solvers.Solution(weights, gap)

@@ -46,16 +46,22 @@ class Grouping:
         with np.errstate(divide="ignore", under="ignore"):
             return np.asarray(peaks + np.log(self.means(np.exp(logs - peaks[..., self.codes]))))
 
-    def rows_of(self, chosen: Array) -> Array:
-        """Return a mask of the rows of the listed units."""
-        mask = np.zeros(self.count, bool)
-        mask[chosen] = True
-        return mask if self.codes is None else mask[self.codes]
+    def on_rows(self, unit_values: Array) -> Array:
+        """Give each row the value of its unit."""
+        return unit_values if self.codes is None else unit_values[self.codes]
 
     def split(self, fraction: int) -> list[Array]:
         """Return the rows of one in ``fraction`` of the units, and those of the rest."""
-        parts = np.split(self.shuffled(), [self.count // fraction])
-        return [np.flatnonzero(self.rows_of(part)) for part in parts]
+        chosen = np.zeros(self.count, bool)
+        chosen[self.shuffled()[: self.count // fraction]] = True
+        return [np.flatnonzero(self.on_rows(mask)) for mask in (chosen, ~chosen)]
+
+    def folds(self, n_folds: int) -> Array:
+        """Return the number of each unit's fold. The folds differ in size by one at most."""
+        numbers = np.empty(self.count, np.intp)
+        for fold, units in enumerate(np.array_split(self.shuffled(), n_folds)):
+            numbers[units] = fold
+        return numbers
 
     def shuffled(self) -> Array:
         """Return the units in an order that does not look at the data."""

@@ -28,15 +28,16 @@ def relative(log_likelihoods: Floats) -> tuple[Floats, Floats]:
     return logs, peak
 
 
-def likelihood_ratios(log_likelihoods: Floats) -> Floats:
-    """Return each likelihood divided by its example's largest."""
-    out = np.empty(log_likelihoods.shape)
+def likelihood_ratios(log_likelihoods: Floats) -> tuple[Floats, Floats]:
+    """Return each likelihood divided by its example's largest, and that largest's logarithm."""
+    ratios, peaks = np.empty(log_likelihoods.shape), np.empty(log_likelihoods.shape[1])
 
-    def work(rows: slice) -> None:
-        np.exp(relative(log_likelihoods[:, rows])[0], out=out[:, rows])
+    def fill(rows: slice) -> None:
+        logs, peaks[rows] = relative(log_likelihoods[:, rows])
+        np.exp(logs, out=ratios[:, rows])
 
-    map_tiles(work, log_likelihoods.shape[1], len(out))
-    return out
+    map_tiles(fill, len(peaks), len(ratios))
+    return ratios, peaks
 
 
 def active(table: Array, weights: Floats) -> tuple[Array, Floats]:
@@ -51,11 +52,42 @@ def log_mixture(log_likelihoods: Floats, weights: Floats) -> Floats:
     def work(tile: Floats) -> list[Floats]:
         tile, used = active(tile, weights)
         logs, peak = relative(tile)
-        # Dividing by the same sum of weights makes identical members mix to themselves exactly.
-        total = weighted(used, np.ones_like(logs))
-        return [peak + np.log(weighted(used, np.exp(logs)) / total)]
+        return [peak + log_mean_ratio(np.exp(logs), used)]
 
     return per_example(work, log_likelihoods)[0]
+
+
+def log_mean_ratio(ratios: Floats, weights: Floats) -> Floats:
+    """Return ln(weights @ ratios), which is exactly 0 where all the ratios are 1."""
+    total = weighted(weights, np.ones_like(ratios[:, :2]))[0]  # rounded as the sums below are
+    return np.asarray(np.log(weighted(weights, ratios) / total))
+
+
+def tally(votes: Array, weights: Floats, n_classes: int) -> Array:
+    """Return the weight behind each class, [classes, examples]."""
+    n = votes.shape[1]
+    cells = (votes * np.intp(n) + np.arange(n)).ravel()
+    return np.bincount(cells, weights.repeat(n), n_classes * n).reshape(n_classes, n)
+
+
+def first_leader(shares: Floats) -> Array:
+    """Return the lowest of the classes that tie for the largest share, from [classes, examples]."""
+    return np.asarray((shares >= shares.max(axis=0) - TIE).argmax(axis=0))
+
+
+def renumbered(votes: Array, labels: Array) -> tuple[Array, Array]:
+    """Number, in order and on each example, only the classes that its votes and its label name.
+
+    Every vote then has the same outcome, with at most one more class than there are members.
+    """
+    if max(votes.max(), labels.max()) <= len(votes):
+        return votes, labels
+    table = np.vstack([votes, labels])
+    order = np.argsort(table, axis=0, kind="stable")
+    ranks = np.zeros(table.shape, np.int32)
+    steps = np.diff(np.take_along_axis(table, order, axis=0), axis=0) != 0
+    np.put_along_axis(ranks, order[1:], steps.cumsum(axis=0), axis=0)
+    return ranks[:-1], ranks[-1]
 
 
 def vote(predicted: Array, weights: Floats) -> tuple[Array, Array]:
@@ -64,9 +96,7 @@ def vote(predicted: Array, weights: Floats) -> tuple[Array, Array]:
     def work(tile: Array) -> list[Array]:
         tile, used = active(tile, weights)
         if (classes := int(tile.max()) + 1) <= 4 * len(tile):  # few enough to tally
-            n = tile.shape[1]
-            cells = (tile * np.intp(n) + np.arange(n)).ravel()
-            shares = np.bincount(cells, used.repeat(n), classes * n).reshape(classes, n)
+            shares = tally(tile, used, classes)
             leading = shares >= shares.max(axis=0) - TIE
             return [leading.argmax(axis=0).astype(tile.dtype), leading.sum(axis=0) > 1]
         order = np.argsort(tile.T, axis=1, kind="stable")
@@ -89,14 +119,9 @@ def vote_errors(predicted: Array, labels: Array, candidates: Floats) -> Array:
     """Count the errors of the vote at each row of ``candidates``, [candidates, members]."""
 
     def work(rows: slice) -> Array:
-        # Numbering only the classes that an example's voters and label name keeps their order.
-        table = np.vstack([predicted[:, rows], labels[rows]])
-        order = np.argsort(table, axis=0, kind="stable")
-        ranks = np.zeros(table.shape, np.intp)
-        steps = np.diff(np.take_along_axis(table, order, axis=0), axis=0) != 0
-        np.put_along_axis(ranks, order[1:], steps.cumsum(axis=0), axis=0)
-        ballots = ranks[:-1, :, None] == np.arange(ranks.max() + 1)
-        return errors_of(np.tensordot(candidates, ballots.astype(np.float64), 1), ranks[-1])
+        votes, truth = renumbered(predicted[:, rows], labels[rows])
+        ballots = votes[:, :, None] == np.arange(votes.max() + 1)
+        return errors_of(np.tensordot(candidates, ballots.astype(np.float64), 1), truth)
 
     return np.asarray(np.sum(map_tiles(work, len(labels), 2 * sum(candidates.shape)), axis=0))
 

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
 from pacdiag._errors import Unavailable
-from pacdiag.losses.choice import comparable
+from pacdiag.losses.log import LogLoss
 from pacdiag.measures.weights import fit_weights
 from pacdiag.numerics.solvers import softmax
 from pacdiag.plots import style
 from pacdiag.plots.style import COLOURS, PALE
-from pacdiag.scoring.scores import column, grouping_of
+from pacdiag.scoring.scores import grouping_of
 
 _MOST_ROWS = 12
 
@@ -47,7 +47,7 @@ def bayes_collapse(scores: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot the Bayes weights as the examples arrive, in a seeded order."""
     scores, purpose = style.scores_of(scores), "Bayes weights"
     final, grouping = fit_weights(scores, "bayes").weights, grouping_of(scores)
-    table = comparable(column(scores, "log_likelihoods", purpose), scores.n_classes, purpose)[0]
+    table = LogLoss.of(scores, purpose).comparable(purpose).log_likelihoods
     sizes = np.unique(np.geomspace(1, grouping.count, 60).round().astype(int))
     sums = grouping.means(table)[:, grouping.shuffled()].cumsum(axis=1)[:, sizes - 1]
     with np.errstate(divide="ignore"):

@@ -14,11 +14,11 @@ from pacdiag._errors import InputError, Unavailable, check_choice, check_fractio
 from pacdiag._results import Interval, Result
 from pacdiag._types import Floats
 from pacdiag._words import number
+from pacdiag.losses import registry
 from pacdiag.measures.calibration import calibration
 from pacdiag.measures.decomposition import decompose
-from pacdiag.measures.estimates import mean, standard_error
+from pacdiag.measures.estimates import difference, mean, standard_error
 from pacdiag.measures.fidelity import check_same_examples, predicted_classes
-from pacdiag.measures.members import Mixer, difference
 from pacdiag.measures.regime import regime_test
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.report.report import Report
@@ -231,7 +231,10 @@ def _common_loss(runs: Mapping[Any, Sequence[Scores]]) -> str:
 def _terms(runs: Sequence[Scores], loss: str) -> dict[str, Floats | None]:
     """Return the loss and the accuracy of each repetition on each independent unit."""
     grouping = grouping_of(runs[0])
-    losses = [Mixer(s, loss, "Comparing").losses(range(s.n_members), s.weights) for s in runs]
+    losses = [
+        registry.choose_loss(loss, registry.LOSSES, s).of(s, "Comparing").ensemble_losses(s.weights)
+        for s in runs
+    ]
     right = None
     if loss == "log" and all(each.predicted is not None for each in runs):
         right = grouping.means(

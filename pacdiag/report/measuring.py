@@ -11,6 +11,7 @@ from pacdiag._notes import with_code
 from pacdiag._version import __version__
 from pacdiag._words import count, some
 from pacdiag.bounds.certify import are_fixed
+from pacdiag.losses.base import sharing_losses
 from pacdiag.measures import agreement
 from pacdiag.measures.calibration import calibration
 from pacdiag.measures.decomposition import decompose
@@ -28,6 +29,13 @@ _LARGE_SHARE = 0.1
 
 
 def measured(
+    scores: Scores, weights_fixed: bool, alpha: float, tolerance: float, delta: float
+) -> Report:
+    with sharing_losses(scores):
+        return _report(scores, weights_fixed, alpha, tolerance, delta)
+
+
+def _report(
     scores: Scores, weights_fixed: bool, alpha: float, tolerance: float, delta: float
 ) -> Report:
     level, grouping = 1 - alpha, grouping_of(scores)

@@ -267,7 +267,7 @@ def test_stopping_early_warns_and_reports_a_true_gap(monkeypatch, method, object
 def test_a_poor_least_squares_solution_warns_and_reports_a_true_gap(monkeypatch):
     errors = np.random.default_rng(11).normal(size=(4, 100)) * [[1], [1], [2], [1e9]]
     least = fit_errors(errors).ensemble_loss
-    monkeypatch.setattr(solvers, "_nnls", lambda matrix, target: np.ones(matrix.shape[1]))
+    monkeypatch.setattr(solvers, "nnls", lambda matrix, target: np.ones(matrix.shape[1]))
     with pytest.warns(RuntimeWarning, match="did not converge"):
         result = fit_errors(errors)
     best_loss = (errors**2).mean(axis=1).min()

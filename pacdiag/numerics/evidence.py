@@ -6,16 +6,15 @@ import numpy as np
 
 from pacdiag._types import Floats
 from pacdiag.numerics.grouping import Grouping
-from pacdiag.numerics.mixing import log_mixture
 from pacdiag.numerics.tiling import map_tiles
 
-#: How far each alternative moves from the best member towards another predictor.
-_STEPS = 0.5 ** np.arange(1, 9)
+#: An alternative moves from the best member towards another by 1/2, 1/4, ... this many times.
+_HALVINGS = 8
 #: Factors multiplied before one logarithm is taken. Each is at least 1/256, so none underflows.
 _RUN = 64
 
 
-def log_e_value(log_likelihoods: Floats, prior: Floats, grouping: Grouping) -> float:
+def log_e_value(log_likelihoods: Floats, mixture: Floats, grouping: Grouping) -> float:
     """Return ln E, where E[E] <= 1 if no mixture has a lower true log loss than every member.
 
     With b the member of least loss, u the prior's mixture, t in {1/2, ..., 1/256} and
@@ -23,12 +22,12 @@ def log_e_value(log_likelihoods: Floats, prior: Floats, grouping: Grouping) -> f
 
         E = R(u, 1) / 3 + sum_t R(u, t) / (24 M) + sum_{j != b} sum_t R(p_j, t) / (24 M (M - 1))
 
-    Every mixture here is fixed in advance. Fitted weights in their place would void the guarantee.
+    ``mixture`` holds ln u. Every mixture here is fixed in advance. Fitted weights in their place
+    would void the guarantee.
 
     With groups, each ratio is averaged within its group. No one member is then sure to give the
     least E, so the least is taken over all of them.
     """
-    mixture = log_mixture(log_likelihoods, prior)
     if not grouping.grouped:
         best = int(log_likelihoods.mean(axis=1).argmax())
         return _against(log_likelihoods, best, mixture - log_likelihoods[best])
@@ -50,13 +49,21 @@ def _against(log_likelihoods: Floats, best: int, prior_lead: Floats) -> float:
     def work(rows: slice) -> Floats:
         leads = log_likelihoods[:, rows] - log_likelihoods[best, rows]
         leads[best] = prior_lead[rows]  # b is no alternative to itself, so u takes its row
-        # Taking max(g / p_b, 1) out of each factor leaves it between 1/256 and 1.
-        taken = np.maximum(leads, 0)
-        own, other = np.exp(-taken), np.exp(leads - taken)
-        other -= own
-        starts = np.arange(0, leads.shape[1], _RUN)
-        runs = [np.multiply.reduceat(own + t * other, starts, axis=1) for t in _STEPS]
-        return np.asarray(np.log(runs).sum(axis=2) + taken.sum(axis=1))
+        # Taking max(g / p_b, 1) out of each factor leaves it between 1/256 and 1. What remains of
+        # g and p_b is 1 for the larger, and their ratio for the smaller.
+        taken_out = np.maximum(leads, 0).sum(axis=1)
+        padded = np.zeros((n_members, math.ceil(leads.shape[1] / _RUN) * _RUN))  # with factors of 1
+        padded[:, : leads.shape[1]] = leads
+        ahead, smaller = padded > 0, np.exp(-np.abs(padded))
+        base = np.maximum(smaller, ~ahead)
+        towards = np.maximum(smaller, ahead, out=smaller)
+        towards -= base
+        runs = []
+        for _ in range(_HALVINGS):
+            towards *= 0.5
+            factors = np.add(base, towards, out=padded)
+            runs.append(factors.reshape(n_members, _RUN, -1).prod(axis=1))
+        return np.asarray(np.log(runs).sum(axis=2) + taken_out)
 
     shares = np.full(n_members, 1 / (24 * n_members * (n_members - 1)))
     shares[best] = 1 / (24 * n_members)

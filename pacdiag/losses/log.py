@@ -1,0 +1,174 @@
+"""The log loss of the mixture: minus the logarithm of the members' average likelihood."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from pacdiag._errors import Unavailable
+from pacdiag._types import Array, Floats
+from pacdiag.losses.base import Terms
+from pacdiag.losses.convex import ConvexLoss, Evidence, select
+from pacdiag.numerics.evidence import log_e_value
+from pacdiag.numerics.grouping import Grouping
+from pacdiag.numerics.mixing import (
+    active,
+    likelihood_ratios,
+    log_mean_ratio,
+    log_mixture,
+    relative,
+    smooth,
+)
+from pacdiag.numerics.solvers import Solution
+from pacdiag.numerics.stacking import best_mixture, best_mixtures_without
+from pacdiag.numerics.tiling import per_example, weighted
+from pacdiag.scoring.scores import Scores, column, grouping_of
+
+# Below u = 0.05, twelve terms of the series for h are exact to 3e-16, and above it the closed
+# form loses at most two digits to cancellation.
+_SERIES_BELOW = 0.05
+_SERIES = [(k + 1) / (k + 2) for k in reversed(range(12))]
+#: An average of likelihood ratios below this may have lost digits to underflow.
+_LEAST_AVERAGE = 1e-280
+#: With this many units per member, the optimal weights are unique but for duplicate members.
+_PLENTY = 1000
+
+
+class LogLoss(ConvexLoss):
+    """Likelihoods are averaged as ratios to each example's largest, so that none overflows."""
+
+    name = "log"
+    title = "The log loss"
+    label = "log loss"
+    unit = "nats"
+    predictor = "average"
+
+    def __init__(
+        self,
+        log_likelihoods: Floats,
+        grouping: Grouping,
+        n_classes: int | None = None,
+        smoothed: bool = False,
+    ) -> None:
+        self.log_likelihoods, self.grouping = log_likelihoods, grouping
+        self.n_members, self.n_classes, self.smoothed = len(log_likelihoods), n_classes, smoothed
+
+    @staticmethod
+    def suits(scores: Scores) -> bool:
+        return scores.kind in ("class_scores", "log_likelihoods") or scores.scales is not None
+
+    @classmethod
+    def read(cls, scores: Scores, needed_for: str) -> "LogLoss":
+        grouping = grouping_of(scores)
+        return cls(column(scores, "log_likelihoods", needed_for), grouping, scores.n_classes)
+
+    def comparable(self, needed_for: str) -> "LogLoss":
+        if self.mean_member_losses.min() < math.inf:
+            return self
+        if self.n_classes is None:
+            raise Unavailable(
+                f"{needed_for} needs a member with a finite loss, but each gives some label "
+                "likelihood 0. If this is classification, pass classes= (--classes) to have them "
+                "smoothed.",
+                code="all_losses_infinite",
+            )
+        return self._smoothed
+
+    @cached_property
+    def _smoothed(self) -> "LogLoss":
+        assert self.n_classes is not None
+        table = smooth(self.log_likelihoods, self.n_classes)
+        return LogLoss(table, self.grouping, self.n_classes, smoothed=True)
+
+    @cached_property
+    def _ratios_and_peaks(self) -> tuple[Floats, Floats]:
+        return likelihood_ratios(self.log_likelihoods)
+
+    @property
+    def averaged(self) -> Floats:
+        return self._ratios_and_peaks[0]
+
+    def loss_of(self, averages: Floats, rows: slice | Array) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(-self._ratios_and_peaks[1][rows] - np.log(averages))
+
+    def member_losses(self, members: int | slice = slice(None)) -> Array:
+        return np.asarray(0.0 - self.log_likelihoods[members])  # never -0.0
+
+    @cached_property
+    def mean_member_losses(self) -> Floats:
+        return 0.0 - self.grouping.mean(self.log_likelihoods)
+
+    def ensemble_losses(self, weights: Floats, rows: Array | None = None) -> Floats:
+        if not weights.all():  # the ratios are to members that may have no weight
+            return 0.0 - log_mixture(select(self.log_likelihoods, rows), weights)
+        ratios, peaks = (select(table, rows) for table in self._ratios_and_peaks)
+        return 0.0 - (peaks + per_example(lambda tile: [log_mean_ratio(tile, weights)], ratios)[0])
+
+    def _losses(self, averages: Floats, rows: slice, weights_of: Callable[[int], Floats]) -> Floats:
+        losses = self.loss_of(averages, rows)
+        # Members that are far behind the others have ratios of 0, and are mixed in logarithms.
+        doubtful = (averages < _LEAST_AVERAGE) & self._may_underflow[rows]
+        for ensemble in np.flatnonzero(doubtful.any(axis=1)).tolist():
+            table = self.log_likelihoods[:, rows][:, doubtful[ensemble]]
+            losses[ensemble, doubtful[ensemble]] = -log_mixture(table, weights_of(ensemble))
+        return losses
+
+    @cached_property
+    def _may_underflow(self) -> Array:
+        """Mark the examples where a ratio is tiny, and not the exact 0 of a ruled-out label."""
+        tiny = self.averaged < math.sqrt(_LEAST_AVERAGE)
+        return np.asarray((tiny & (self.log_likelihoods > -math.inf)).any(axis=0))
+
+    def terms(self, weights: Floats) -> Terms:
+        def split(tile: Floats) -> list[Floats]:
+            tile, used = active(tile, weights)
+            logs, peak = relative(tile)
+            ratios = np.exp(logs)
+            # r is the mean ratio and u = 1 - r. Each is taken from the sum that is accurate for it.
+            u = -weighted(used, np.expm1(logs))
+            r = np.where(u < 0.5, 1 - u, weighted(used, ratios))
+            log_r = np.where(u < 0.5, np.log1p(-u), np.log(r))
+            variance = weighted(used, (ratios - r) ** 2)
+            tight = np.where(
+                u < _SERIES_BELOW,
+                np.polyval(_SERIES, u) * variance,
+                variance * log_r / u**2 + variance / r / u,
+            )
+            mean_log = weighted(used, logs)
+            gap = np.where(peak == -math.inf, math.nan, log_r - mean_log)
+            return [-(peak + mean_log), -(peak + log_r), gap, variance / 2, tight]
+
+        return Terms(*per_example(split, self.log_likelihoods))
+
+    def best_weights(self, rows: Array | None = None, start: Floats | None = None) -> Solution:
+        return best_mixture(select(self.averaged, rows), self.emphasis(rows), start)
+
+    def best_weights_without(self, folds: Array) -> list[Solution]:
+        optimal = self.optimum.weights
+        solutions = best_mixtures_without(folds, self.averaged, self.grouping.emphasis, optimal)
+        # Where the optimum may not be unique, starting from all rows' would leak the held-out ones.
+        start = optimal if self.grouping.count > _PLENTY * self.n_members else None
+        return [
+            solution or self.best_weights(folds != fold, start)
+            for fold, solution in enumerate(solutions)
+        ]
+
+    def log_e_value(self, prior: Floats) -> float:
+        return log_e_value(self.log_likelihoods, -self.ensemble_losses(prior), self.grouping)
+
+    def evidence(self, prior: Floats) -> Evidence:
+        return from_e_value(self.log_e_value(prior))
+
+    def on(self, rows: Array) -> "LogLoss":
+        """Return the loss on the examples of a mask, which must not be grouped."""
+        table, (ratios, peaks) = select(self.log_likelihoods, rows), self._ratios_and_peaks
+        part = LogLoss(table, Grouping(table.shape[1]), self.n_classes)
+        part._ratios_and_peaks = select(ratios, rows), select(peaks, rows)
+        return part
+
+
+def from_e_value(log_e: float) -> Evidence:
+    """By Markov's inequality, min(1, 1 / E) is a p-value."""
+    return Evidence(math.exp(-max(log_e, 0)), log_e)
