@@ -7,14 +7,16 @@ from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.certify import certify
 from pacdiag.files.load import load
 from pacdiag.measures.calibration import Calibration, calibration
-from pacdiag.measures.confidence import coverage, reliability, temperature_scaling
+from pacdiag.measures.confidence import coverage, reliability
 from pacdiag.measures.decomposition import Decomposition, decompose
 from pacdiag.measures.detection import ood_detection
-from pacdiag.measures.diversity import diversity, embed, normalised_diversity
+from pacdiag.measures.diversity import diversity, normalised_diversity
+from pacdiag.measures.embedding import embed
 from pacdiag.measures.fidelity import fidelity
 from pacdiag.measures.gap import gap_sources
 from pacdiag.measures.members import leave_one_out, prune, size_curve
 from pacdiag.measures.regime import Regime, regime_test
+from pacdiag.measures.temperature_scaling import temperature_scaling
 from pacdiag.measures.uncertainty import Uncertainty, uncertainty
 from pacdiag.measures.weights import Weights, fit_weights
 from pacdiag.predictions.estimators import from_sklearn

@@ -12,6 +12,8 @@ from pacdiag._errors import Unavailable
 from pacdiag._words import count, number
 from pacdiag.bounds.certificate import claim, confidence_words
 from pacdiag.measures import confidence, diversity, gap, members
+from pacdiag.measures.embedding import embed
+from pacdiag.measures.temperature_scaling import temperature_scaling
 from pacdiag.plots.style import scores_of
 from pacdiag.report.report import Report
 from pacdiag.report.text import main_decomposition, member_name, outcome
@@ -152,7 +154,7 @@ def _plane(report: Report) -> Exhibit:
 def _embedding(report: Report) -> Exhibit:
     if len(report.names) < 3:
         raise Unavailable("A map of the members needs three of them.")
-    result = diversity.embed(_several(report))
+    result = embed(_several(report))
     assert result.explained is not None
     return plots.embed(result), (
         "Members that predict alike are close. This plane holds "
@@ -186,7 +188,7 @@ def _reliability(report: Report) -> Exhibit:
         f"{quality.mean_confidence:.1%}. Points above the line are underconfident."
     )
     with suppress(Unavailable):
-        scaled = confidence.temperature_scaling(scores)
+        scaled = temperature_scaling(scores)
         if math.isfinite(scaled.loss_before):
             sentence += (
                 f" A temperature of {scaled.temperatures[0]:.2f}, fitted on half the examples, "

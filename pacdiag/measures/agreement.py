@@ -17,7 +17,9 @@ def disagreement(scores: Scores) -> float:
     """Return how often two different members predict different classes, over all pairs."""
     predicted, size = column(scores, "predicted", "Disagreement"), scores.n_members
     if size < 2:
-        raise Unavailable("Disagreement needs a pair of members; there is one.")
+        raise Unavailable(
+            "Disagreement needs a pair of members; there is one.", code="too_few_members"
+        )
 
     def agreeing_pairs(tile: Array) -> list[Array]:
         votes, place = np.sort(tile.T, axis=1), np.arange(1, size)
@@ -37,9 +39,9 @@ def members_at_chance(scores: Scores) -> list[str]:
     classes, counts = np.unique(scores.labels, return_counts=True)
     names = []
     for name, predicted in zip(scores.names, scores.predicted, strict=True):
-        own, own_counts = np.unique(predicted, return_counts=True)
-        _, here, there = np.intersect1d(classes, own, return_indices=True)
-        chance = float(counts[here] / n @ (own_counts[there] / n))
+        named, named_counts = np.unique(predicted, return_counts=True)
+        _, in_labels, in_named = np.intersect1d(classes, named, return_indices=True)
+        chance = float(counts[in_labels] / n @ (named_counts[in_named] / n))
         margin = _STANDARD_ERRORS * math.sqrt(chance * max(1 - chance, 0) / n)
         # Where one class dominates, a good member may seldom predict another: accuracy is no guide.
         if chance < 0.7 and (predicted == scores.labels).mean() <= chance + margin:

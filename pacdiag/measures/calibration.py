@@ -90,7 +90,10 @@ def calibration(
     confidences = column(require_scores(scores), "confidence", "Calibration")
     labels = column(scores, "labels", "Calibration")
     if definition == "positive_class" and scores.n_classes != 2:
-        raise InputError(f"The positive-class ECE needs two classes; there are {scores.n_classes}.")
+        raise InputError(
+            f"The positive-class ECE needs two classes; there are {scores.n_classes}.",
+            code="needs_two_classes",
+        )
 
     grouping = grouping_of(scores)
 
@@ -104,8 +107,12 @@ def calibration(
     if definition == "class_wise":
         eces = _class_wise(scores, bins, binning, grouping.emphasis)
     else:
-        tops = [scores.mixture_predicted, *column(scores, "predicted", "Calibration")]
-        eces = np.array(list(map(ece, tops, [scores.mixture_confidence, *confidences])))  # type: ignore[arg-type]
+        mixture = ece(
+            column(scores, "mixture_predicted", "Calibration"),
+            column(scores, "mixture_confidence", "Calibration"),
+        )
+        members = map(ece, column(scores, "predicted", "Calibration"), confidences)
+        eces = np.array([mixture, *members])
     return Calibration(
         ece=eces[0],
         ece_definition=definition,
@@ -146,7 +153,9 @@ def ece_of(
 def _class_wise(scores: Scores, bins: int, binning: str, emphasis: Floats | None) -> Floats:
     """Return the class-wise ECE of the mixture, and then of each member."""
     if binning != "equal_width":
-        raise InputError("The class-wise ECE has equal-width bins only.")
+        raise InputError(
+            "The class-wise ECE has equal-width bins only.", code="bad_option", option="binning"
+        )
     labels, classes = column(scores, "labels", "Calibration"), np.arange(scores.n_classes or 0)
     totals, lock = np.zeros((scores.n_members + 1, len(classes) * bins)), threading.Lock()
 

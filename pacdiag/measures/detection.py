@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from pacdiag._errors import InputError, check_fraction
+from pacdiag._errors import InputError
 from pacdiag._results import Interval, Result
 from pacdiag._types import Floats
-from pacdiag.measures.estimates import standard_error, upper_quantile
+from pacdiag.measures.estimates import standard_error, two_sided_quantile
 from pacdiag.measures.uncertainty import split_terms
 from pacdiag.scoring.scores import Scores, grouping_of, require_scores
 
@@ -50,18 +51,20 @@ def ood_detection(
     >>> pacdiag.ood_detection(familiar, unfamiliar).epistemic_auroc
     1.0
     """
-    z = upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
+    z = two_sided_quantile(confidence_level)
     measure, pairs = uncertainties(scores, unfamiliar)
-    own, other = grouping_of(scores), grouping_of(unfamiliar)
-    fields = {}
+    familiar_units, unfamiliar_units = grouping_of(scores), grouping_of(unfamiliar)
+    fields: dict[str, Any] = {}
     for name, (inside, outside) in pairs.items():
-        above = other.means(share_below(inside, own.emphasis, outside))
-        below = own.means(share_below(outside, other.emphasis, inside))
-        errors, auroc = (standard_error(above), standard_error(below)), float(above.mean())
-        reach = None if None in errors else z * math.hypot(*filter(None, errors))
-        interval = None if reach is None else Interval(max(auroc - reach, 0), min(auroc + reach, 1))
-        fields.update({f"{name}_auroc": auroc, f"{name}_auroc_interval": interval})
-    return Detection(measure=measure, confidence_level=confidence_level, **fields)  # type: ignore[arg-type]
+        above = unfamiliar_units.means(share_below(inside, familiar_units.emphasis, outside))
+        below = familiar_units.means(share_below(outside, unfamiliar_units.emphasis, inside))
+        auroc, interval = float(above.mean()), None
+        error_above, error_below = standard_error(above), standard_error(below)
+        if error_above is not None and error_below is not None:
+            reach = z * math.hypot(error_above, error_below)
+            interval = Interval(max(auroc - reach, 0), min(auroc + reach, 1))
+        fields[f"{name}_auroc"], fields[f"{name}_auroc_interval"] = auroc, interval
+    return Detection(measure=measure, confidence_level=confidence_level, **fields)
 
 
 def uncertainties(
@@ -72,7 +75,9 @@ def uncertainties(
         (s.n_members, s.kind, s.n_classes) for s in map(require_scores, (scores, unfamiliar))
     }
     if len(outlines) > 1:
-        raise InputError("Both tables must score the same members, with the same classes.")
+        raise InputError(
+            "Both tables must score the same members, with the same classes.", code="other_members"
+        )
     measure, *inside = split_terms(scores, scores.weights)
     _, *outside = split_terms(unfamiliar, scores.weights)
     total = inside[0] + inside[1], outside[0] + outside[1]

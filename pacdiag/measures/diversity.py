@@ -1,14 +1,13 @@
-"""How the members differ from each other, pair by pair and as points in function space."""
+"""How the members differ from each other, pair by pair."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pacdiag._errors import Unavailable, check_choice, needing_extra
+from pacdiag._errors import Unavailable, check_choice
 from pacdiag._results import Result
 from pacdiag._types import Array, Floats
-from pacdiag.numerics.mixing import likelihood_ratios
 from pacdiag.predictions.arrays import member_index
 from pacdiag.scoring.log_probs import map_log_probs
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
@@ -55,12 +54,14 @@ def diversity(scores: Scores, measure: str = "disagreement") -> Diversity:
     (0.5, 0.25)
     """
     check_choice("measure", measure, MEASURES)
-    purpose, shares = f"The pairwise {measure}", _shares(require_scores(scores))
+    purpose, shares = f"The pairwise {measure}", grouping_of(require_scores(scores)).shares
     if scores.n_members < 2:
-        raise Unavailable(f"{purpose} needs a pair of members; there is one.")
+        raise Unavailable(
+            f"{purpose} needs a pair of members; there is one.", code="too_few_members"
+        )
     with np.errstate(invalid="ignore", divide="ignore"):
         if measure == "disagreement":
-            matrix = _disagreements(column(scores, "predicted", purpose), shares)
+            matrix = disagreements(column(scores, "predicted", purpose), shares)
         elif measure == "kl":
             matrix = _divergences(scores, shares, purpose)
         elif measure == "error_correlation" and scores.kind == "means":
@@ -75,15 +76,11 @@ def diversity(scores: Scores, measure: str = "disagreement") -> Diversity:
     return Diversity(measure=measure, names=scores.names, matrix=matrix, mean=mean)
 
 
-def _shares(scores: Scores) -> Floats:
-    emphasis = grouping_of(scores).emphasis
-    return (np.ones(scores.n_examples) if emphasis is None else emphasis) / scores.n_examples
-
-
-def _disagreements(predicted: Array, shares: Floats) -> Floats:
+def disagreements(predicted: Array, shares: Floats) -> Floats:
+    """Return the share of the examples on which each pair of members predicts different classes."""
     upper = np.zeros((len(predicted), len(predicted)))
-    for m, own in enumerate(predicted):
-        upper[m, m + 1 :] = np.einsum("mi,i->m", predicted[m + 1 :] != own, shares)
+    for m, classes in enumerate(predicted):
+        upper[m, m + 1 :] = np.einsum("mi,i->m", predicted[m + 1 :] != classes, shares)
     return upper + upper.T
 
 
@@ -147,7 +144,10 @@ class NormalisedDiversity(Result):
         for a member that errs independently of it, and evenly over the wrong classes.
         """
         if self.n_classes is None:
-            raise Unavailable("The limit curves need the number of classes: pass classes=.")
+            raise Unavailable(
+                "The limit curves need the number of classes: pass classes=.",
+                code="needs_class_count",
+            )
         a, b, others = np.asarray(accuracy, float), self.accuracies[self.base], self.n_classes - 1
         upper = b * (1 - a) + a * (1 - b) + (1 - a) * (1 - b) * (others - 1) / others
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -167,7 +167,7 @@ def normalised_diversity(scores: Scores, base: int | str | None = None) -> Norma
     >>> pacdiag.normalised_diversity(scores, base=0).diversities
     array([0., 2.])
     """
-    purpose, shares = "Normalised diversity", _shares(require_scores(scores))
+    purpose, shares = "Normalised diversity", grouping_of(require_scores(scores)).shares
     predicted = column(scores, "predicted", purpose)
     errors = (predicted != column(scores, "labels", purpose)) @ shares
     base = int(errors.argmin()) if base is None else member_index(base, scores.names, "base")
@@ -178,85 +178,3 @@ def normalised_diversity(scores: Scores, base: int | str | None = None) -> Norma
         accuracies=1 - errors,
         diversities=(predicted != predicted[base]) @ shares / np.where(errors > 0, errors, np.nan),
     )
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Embedding(Result):
-    """The result of `embed`.
-
-    Attributes
-    ----------
-    method, names
-    coordinates : ndarray, [members, 2]
-    explained : ndarray or None
-        For PCA, each axis's share of the members' variance.
-    """
-
-    method: str
-    names: tuple[str, ...]
-    coordinates: Floats
-    explained: Floats | None
-
-
-def embed(scores: Scores, method: str = "pca", *, seed: int = 0) -> Embedding:
-    """Place the members, or checkpoints, in a plane so that those that predict alike are close.
-
-    A member is its probabilities on all examples; or its one-hot votes, its means, or its
-    likelihoods relative to each example's largest. Distances are root mean squares over examples.
-
-    Parameters
-    ----------
-    scores : Scores
-    method : {"pca", "tsne"}
-        t-SNE needs scikit-learn, and keeps neighbours but not distances.
-    seed : int
-        For t-SNE.
-
-    Examples
-    --------
-    >>> import pacdiag
-    >>> scores = pacdiag.score(means=[[0.0, 0.0], [1.0, 1.0], [5.0, 5.0]])
-    >>> pacdiag.embed(scores).coordinates[:, 0].round(6)
-    array([-2., -1.,  3.])
-    """
-    check_choice("method", method, ("pca", "tsne"))
-    size = require_scores(scores).n_members
-    if size < (least := 2 if method == "pca" else 4):
-        raise Unavailable(f"An embedding by {method} needs {least} members; there are {size}.")
-    gram = _centred_gram(scores)
-    values, vectors = (part[..., :-3:-1] for part in np.linalg.eigh(gram))
-    values = np.where(values > 1e-12 * values[0], values, 0)
-    signs = np.sign(vectors[abs(vectors).argmax(axis=0), [0, 1]])
-    points, explained = vectors * signs * np.sqrt(values), values / (gram.trace() or 1)
-    if method == "tsne" and points.any():
-        with needing_extra("tsne"):
-            from sklearn.manifold import TSNE
-        squares = np.maximum(gram.diagonal()[:, None] + gram.diagonal() - 2 * gram, 0)
-        start, perplexity = 1e-4 * points / points[:, 0].std(), min(30, (size - 1) / 3)
-        tsne = TSNE(perplexity=perplexity, metric="precomputed", init=start, random_state=seed)
-        points = tsne.fit_transform(np.sqrt(squares)).astype(np.float64)
-    explained = explained if method == "pca" else None
-    return Embedding(method=method, names=scores.names, coordinates=points, explained=explained)
-
-
-def _centred_gram(scores: Scores) -> Floats:
-    purpose, shares = "An embedding", _shares(scores)
-
-    def gram(features: Floats, rows: slice) -> Floats:
-        centred = (features - features.mean(axis=0)) * np.sqrt(shares[rows, None])
-        flat = centred.reshape(len(features), -1)
-        return np.asarray(flat @ flat.T)
-
-    if scores.kind == "class_scores":
-        parts = map_log_probs(
-            lambda logs, rows: gram(np.exp(logs), rows), scores, needed_for=purpose
-        )
-        return np.asarray(np.sum(parts, axis=0))
-    if scores.kind == "votes":  # one-hot rows that differ are at a squared distance of 2
-        products = -_disagreements(column(scores, "predicted", purpose), shares)
-        products -= products.mean(axis=0)
-        return np.asarray(products - products.mean(axis=1, keepdims=True))
-    if scores.kind == "means":
-        return gram(column(scores, "means", purpose)[..., None], slice(None))
-    ratios, _ = likelihood_ratios(column(scores, "log_likelihoods", purpose))
-    return gram(ratios[..., None], slice(None))

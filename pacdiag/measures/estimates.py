@@ -19,6 +19,11 @@ def upper_quantile(tail: float) -> float:
     return -NormalDist().inv_cdf(tail)
 
 
+def two_sided_quantile(confidence_level: float) -> float:
+    """Validate a level, and return z with P(|Z| <= z) = level."""
+    return upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
+
+
 def mean(terms: Array) -> float | None:
     """Return the mean, or None where it is undefined, as for inf - inf."""
     with np.errstate(invalid="ignore", over="ignore"):
@@ -37,17 +42,11 @@ def standard_error(terms: Array) -> float | None:
 
 def estimates(grouping: Grouping, confidence_level: float, **terms: Array | None) -> dict[str, Any]:
     """Return the fields ``x`` and ``x_interval`` of a result, for each ``x=terms``."""
-    z = upper_quantile((1 - check_fraction("confidence_level", confidence_level)) / 2)
+    z = two_sided_quantile(confidence_level)
     fields: dict[str, Any] = {}
     for name, rows in terms.items():
-        values = None if rows is None else grouping.means(rows)
-        value = fields[name] = None if values is None else mean(values)
-        error = None if values is None else standard_error(values)
-        fields[f"{name}_interval"] = (
-            None
-            if value is None or error is None
-            else Interval(value - z * error, value + z * error)
-        )
+        estimate = (None, None) if rows is None else _mean_and_interval(grouping.means(rows), z)
+        fields[name], fields[f"{name}_interval"] = estimate
     return fields
 
 
@@ -55,9 +54,19 @@ def interval_table(
     parts: Iterable[tuple[Grouping, Array]], confidence_level: float
 ) -> tuple[Floats, Floats]:
     """Return the mean of each set of terms, and the intervals as [sets, 2]. Undefined is NaN."""
-    found = [estimates(grouping, confidence_level, x=terms) for grouping, terms in parts]
-    intervals = np.array([each["x_interval"] or (None, None) for each in found], np.float64)
-    return np.array([each["x"] for each in found], np.float64), intervals.reshape(-1, 2)
+    z, means, intervals = two_sided_quantile(confidence_level), [], []
+    for grouping, terms in parts:
+        value, interval = _mean_and_interval(grouping.means(terms), z)
+        means.append(value)
+        intervals.append(interval or (None, None))
+    return np.array(means, np.float64), np.array(intervals, np.float64).reshape(-1, 2)
+
+
+def _mean_and_interval(terms: Array, z: float) -> tuple[float | None, Interval | None]:
+    value, error = mean(terms), standard_error(terms)
+    if value is None or error is None:
+        return value, None
+    return value, Interval(value - z * error, value + z * error)
 
 
 def difference(first: Array, second: Array) -> Floats:

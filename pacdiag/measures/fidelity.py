@@ -62,7 +62,9 @@ def fidelity(scores: Scores, reference: Scores, *, confidence_level: float = 0.9
     agreement = variation = distance = None
     if scores.kind == "means":
         if (scores.scales is None) != (reference.scales is None):
-            raise Unavailable(f"{_PURPOSE} needs scales for both ensembles, or for neither.")
+            raise Unavailable(
+                f"{_PURPOSE} needs scales for both ensembles, or for neither.", code="mixed_kinds"
+            )
         distance = _wasserstein(scores, reference)
     else:
         agreement = predicted_classes(scores, _PURPOSE) == predicted_classes(reference, _PURPOSE)
@@ -81,21 +83,31 @@ def check_same_examples(first: Scores, other: Scores, name: str) -> None:
     if first.n_examples != other.n_examples:
         raise InputError(
             f"There are {other.n_examples:,} examples in {name}, against {first.n_examples:,}. "
-            "They must be the same examples, in the same order."
+            "They must be the same examples, in the same order.",
+            code="other_examples",
+            field="n_examples",
         )
     if (first.kind == "means") != (other.kind == "means"):
-        raise InputError(f"One of {name} and the other is for regression, and one is not.")
+        raise InputError(
+            f"One of {name} and the other is for regression, and one is not.", code="mixed_kinds"
+        )
     for field in "n_classes", "class_names", "labels", "groups":
-        own, theirs = getattr(first, field), getattr(other, field)
-        if own is None or theirs is None:
+        expected, given = getattr(first, field), getattr(other, field)
+        if expected is None or given is None:
             continue
-        # Regression targets may have been saved in different precisions.
-        floats = first.kind == "means" and field == "labels"
-        if not (np.allclose(own, theirs, 1e-6, 0) if floats else np.array_equal(own, theirs)):
+        if first.kind == "means" and field == "labels":  # they may be in different precisions
+            agree = np.allclose(expected, given, rtol=1e-6, atol=0)
+        else:
+            agree = np.array_equal(expected, given)
+        if not agree:
             hint = "They must be the same examples, in the same order."
-            if "class" in field:
+            if field in ("n_classes", "class_names"):
                 hint = "Score both with the same classes=, and their columns in that order."
-            raise InputError(f"The {field} of {name} differ from the others'. {hint}")
+            raise InputError(
+                f"The {field} of {name} differ from the others'. {hint}",
+                code="other_examples",
+                field=field,
+            )
 
 
 def predicted_classes(scores: Scores, purpose: str) -> Array:
@@ -111,7 +123,7 @@ def _wasserstein(first: Scores, second: Scores) -> Floats:
         slices = int(np.clip(8192 // (first.n_members + second.n_members), 128, 512))
         edges = scipy.special.ndtri(np.linspace(0, 1, slices + 1))
         offsets = -np.diff(np.exp(-(edges**2) / 2)) * slices / np.sqrt(2 * np.pi)  # their means
-    means = np.vstack([column(each, "means", _PURPOSE) for each in (first, second)])
+    means = np.vstack([column(scores, "means", _PURPOSE) for scores in (first, second)])
     scales = np.zeros_like(means)
     if first.scales is not None and second.scales is not None:
         scales = np.vstack([first.scales, second.scales])

@@ -84,7 +84,7 @@ def uncertainty(
 def split_terms(scores: Scores, rho: Floats) -> tuple[str, Floats, Floats]:
     """Return the measure, and each example's aleatoric and epistemic uncertainty."""
     if scores.out_of_bag is not None:
-        raise Unavailable(OUT_OF_BAG_ONLY)
+        raise Unavailable(OUT_OF_BAG_ONLY, code="out_of_bag_only")
     if scores.entropy is not None:
         total, aleatoric = scores.with_weights(rho).mixture_entropy, rho @ scores.entropy
         assert total is not None
@@ -92,4 +92,7 @@ def split_terms(scores: Scores, rho: Floats) -> tuple[str, Floats, Floats]:
         return "entropy", aleatoric, total - aleatoric
     if scores.means is not None and scores.scales is not None:
         return "variance", rho @ scores.scales**2, rho @ (scores.means - rho @ scores.means) ** 2
-    raise Unavailable("The split of uncertainty needs class scores, or means with scales.")
+    raise Unavailable(
+        "The split of uncertainty needs class scores, or means with scales.",
+        code="needs_other_input",
+    )

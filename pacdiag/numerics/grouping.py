@@ -26,6 +26,12 @@ class Grouping:
     def grouped(self) -> bool:
         return self.codes is not None
 
+    @property
+    def shares(self) -> Floats:
+        """Each row's weight in a mean over units. They sum to 1."""
+        emphasis = np.ones(self.count) if self.emphasis is None else self.emphasis
+        return emphasis / len(emphasis)
+
     def means(self, terms: Array) -> Array:
         """Average the last axis within each unit."""
         if not self.grouped:

@@ -28,7 +28,11 @@ def thread_count() -> int:
     """The environment variable PACDIAG_THREADS, or else the usable cores."""
     if setting := os.environ.get("PACDIAG_THREADS", "").strip():
         if not setting.isdecimal() or int(setting) < 1:
-            raise InputError(f"PACDIAG_THREADS must be a positive integer; got {setting!r}.")
+            raise InputError(
+                f"PACDIAG_THREADS must be a positive integer; got {setting!r}.",
+                code="bad_option",
+                option="PACDIAG_THREADS",
+            )
         return int(setting)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_THREADS)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pacdiag.measures import confidence as measures
+from pacdiag.measures import temperature_scaling as scaling
 from pacdiag.plots import style
 from pacdiag.plots.style import BLUE, GREY, RED, SKY
 
@@ -42,7 +43,7 @@ def coverage(result: Any, /, *, ax: Axes | None = None) -> Axes:
 
 def temperature_scaling(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot the ensemble's log loss and ECE before and after scaling, on held-out examples."""
-    result = style.result_of(result, measures.TemperatureScaling, measures.temperature_scaling)
+    result = style.result_of(result, scaling.TemperatureScaling, scaling.temperature_scaling)
     ax = style.axes(ax, "calibration error (top-label ECE)", style.UNITS["log"])
     before, after = (result.ece_before, result.loss_before), (result.ece_after, result.loss_after)
     arrow = {"arrowstyle": "->", "color": GREY, "shrinkA": 6, "shrinkB": 6}

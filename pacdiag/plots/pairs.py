@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from pacdiag._errors import InputError
 from pacdiag.measures import diversity as measures
+from pacdiag.measures import embedding
 from pacdiag.plots import style
 from pacdiag.plots.style import BLUE, COLOURS, GREY
 
@@ -82,7 +83,7 @@ def embed(result: Any, /, *, runs: Any = None, ax: Axes | None = None) -> Axes:
     ``runs`` gives each member's run, if they are checkpoints: those of a run are joined in order,
     and its last is larger.
     """
-    result = style.result_of(result, measures.Embedding, measures.embed)
+    result = style.result_of(result, embedding.Embedding, embedding.embed)
     labels = ["t-SNE 1 (no unit)", "t-SNE 2 (no unit)"]
     if result.explained is not None:
         labels = [

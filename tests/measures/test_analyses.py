@@ -11,7 +11,7 @@ from scipy import optimize, spatial, special, stats
 
 import pacdiag
 from pacdiag.numerics import tiling
-from tests.helpers import noisy_logits, refused
+from tests.helpers import noisy_logits, refused_with
 
 LOGITS, LABELS = noisy_logits(members=5, examples=200)
 RHO = np.array([0.1, 0.3, 0.2, 0.25, 0.15])
@@ -60,7 +60,7 @@ def test_pairwise_edge_cases():
     means = pacdiag.score(means=LOGITS[..., 0], labels=LOGITS[0, :, 1])
     expected = np.corrcoef(LOGITS[..., 0] - LOGITS[0, :, 1])
     assert_allclose(pacdiag.diversity(means, "error_correlation").matrix, expected)
-    with refused("needs a pair"):
+    with refused_with("too_few_members"):
         pacdiag.diversity(pacdiag.score(LOGITS[:1]))
 
 
@@ -195,7 +195,7 @@ def test_temperature_scaling(scaled):
     )
     table = pacdiag.score(probs=[after[SECOND]], labels=LABELS[SECOND])
     assert result.ece_after == approx(pacdiag.calibration(table).ece, abs=1e-4)
-    with refused("on other examples"):
+    with refused_with("not_held_out", option="test"):
         pacdiag.temperature_scaling(SCORES, test=SCORES)
 
 
@@ -238,7 +238,7 @@ def test_fidelity_for_classes():
     result = pacdiag.fidelity(SCORES, pacdiag.score(probs=PROBS[:1]))
     assert result.agreement == (MIXTURE.argmax(-1) == PROBS[0].argmax(-1)).mean()
     assert result.total_variation == approx(abs(MIXTURE - PROBS[0]).sum(-1).mean() / 2)
-    with refused("labels of the reference differ"):
+    with refused_with("other_examples", field="labels", saying="the reference"):
         pacdiag.fidelity(SCORES, pacdiag.score(LOGITS[:, ::-1], LABELS[::-1]))
 
 

@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 from scipy import optimize, special, stats
 
 import pacdiag
-from tests.helpers import noisy_logits, refused
+from tests.helpers import noisy_logits, refused_with
 
 RHO = np.array([0.5, 0.3, 0.2])
 
@@ -109,7 +109,7 @@ def test_a_pool_of_infinite_losses_is_smoothed_if_the_classes_are_known():
     result = pacdiag.regime_test(pacdiag.score(log_likelihoods=table, classes=2))
     assert (result.verdict, result.smoothed) == ("combination", True)
     assert result.best_loss == approx(-(math.log(0.0005) + 2 * math.log(0.9995)) / 3)
-    with refused("pass classes="):
+    with refused_with("all_losses_infinite", saying="classes="):
         pacdiag.regime_test(pacdiag.score(log_likelihoods=table))
 
 
@@ -175,7 +175,7 @@ def test_calibrated_regime():
     assert result.log_e_value == approx(expected, abs=1e-3)
     raw = pacdiag.regime_test(pacdiag.score(logits[:, tested], labels[tested]))
     assert result.surviving_share == approx(result.optimal_gain / raw.optimal_gain)
-    with refused("needs 375 examples"):
+    with refused_with("too_few_examples", saying="375"):
         pacdiag.regime_test(pacdiag.score(logits[:, :374], labels[:374]), calibrated=True)
 
 
