@@ -6,7 +6,7 @@ _NEEDS = {
     "pacdiag/torch": ("torch", "safetensors", "pooch"),
     "tests/torch": ("torch", "safetensors", "pooch"),
     "pacdiag/passes/backends/device.py": ("torch",),
-    "pacdiag/passes/backends/kernels.py": ("numba",),
+    "pacdiag/passes/kernels.py": ("numba",),
 }
 collect_ignore = [path for path, names in _NEEDS.items() if not all(map(find_spec, names))]
 

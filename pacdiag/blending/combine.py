@@ -6,7 +6,8 @@ import numpy as np
 
 from pacdiag._types import Array
 from pacdiag.numerics.mixing import log_mixture, vote
-from pacdiag.passes.class_pass import mixture_probabilities
+from pacdiag.passes.class_pass import pooled_probabilities
+from pacdiag.passes.pool import Pool
 from pacdiag.predictions.keywords import from_arguments
 from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring.tabulate import plain_columns
@@ -63,7 +64,7 @@ def combine(
     )
     rho = read_weights(weights, predictions.names)
     if predictions.has_class_scores:
-        mixture = mixture_probabilities(predictions, rho)
+        mixture = pooled_probabilities(predictions, Pool(rho))
         binary = all(member.ndim == 1 for member in predictions.members)
         return mixture[:, 1].copy() if binary else mixture
     columns = plain_columns(predictions)

@@ -17,6 +17,7 @@ from pacdiag.numerics.inequalities import binomial_upper, kl_upper
 from pacdiag.numerics.mixing import likelihood_ratios, smooth, vote, vote_errors
 from pacdiag.numerics.stacking import best_mixture
 from pacdiag.passes import class_pass
+from pacdiag.passes.pool import Pool
 from pacdiag.scoring.scores import column, grouping_of, source, subset
 
 _PURPOSE = "A direct certificate"
@@ -104,7 +105,8 @@ def _searched(request: Request) -> tuple[Floats, Floats, Array]:
     errors = (predicted != labels).mean(axis=1)
     if request.predictor == "average":
         weights, log_masses = candidates(errors, _stacked(request))
-        return weights, log_masses, class_pass.mixture_errors(source(scores, _PURPOSE), weights)
+        pools = [Pool(candidate) for candidate in weights]
+        return weights, log_masses, class_pass.pool_errors(source(scores, _PURPOSE), pools)
     weights, log_masses = candidates(
         errors, tune(Voters(scores, "vote"), "tandem", request.delta)[0]
     )

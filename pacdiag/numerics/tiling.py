@@ -2,12 +2,9 @@
 
 import math
 import os
-import sys
-import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +15,6 @@ from pacdiag._types import Array
 TILE_SIZE = 1 << 17
 #: Threads share the interpreter lock between NumPy calls, so more of them stop paying.
 _MOST_THREADS = 8
-#: Seconds that a pass runs before it shows its progress.
-_PATIENCE = 2.0
 
 _T = TypeVar("_T")
 
@@ -38,11 +33,18 @@ def thread_count() -> int:
     return min(cores or 1, _MOST_THREADS)
 
 
-def map_tiles(work: Callable[[slice], _T], n_rows: int, row_size: int) -> list[_T]:
+def map_tiles(
+    work: Callable[[slice], _T],
+    n_rows: int,
+    row_size: int,
+    *,
+    advance: Callable[[int], object] | None = None,
+) -> list[_T]:
     """Call ``work`` on consecutive slices of the rows, and return the results in order.
 
     The tiles do not depend on the number of threads, and the first failing tile's error is the
     one raised. Floating-point warnings are off inside, since ln 0 = -inf is an ordinary value.
+    The calling thread passes each tile's number of rows to ``advance`` as it collects the result.
     """
     step = math.ceil(n_rows / math.ceil(n_rows / max(1, TILE_SIZE // row_size)))  # equal tiles
     tiles = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
@@ -51,43 +53,19 @@ def map_tiles(work: Callable[[slice], _T], n_rows: int, row_size: int) -> list[_
         with np.errstate(all="ignore"):
             return work(rows)
 
+    def collect(results: Iterable[_T]) -> list[_T]:
+        collected = []
+        for rows, result in zip(tiles, results, strict=True):
+            collected.append(result)
+            if advance is not None:
+                advance(rows.stop - rows.start)
+        return collected
+
     threads = min(thread_count(), len(tiles))
     if threads <= 1:
-        return [run(rows) for rows in tiles]
+        return collect(map(run, tiles))
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(run, tiles))
-
-
-class Progress:
-    """A bar on stderr, if that is a terminal and the pass proves slow. Threads may share it."""
-
-    def __init__(self, n_examples: int) -> None:
-        self._total, self._done = n_examples, 0
-        watched = sys.stderr is not None and sys.stderr.isatty()
-        self._due = time.monotonic() + _PATIENCE if watched else math.inf
-        self._lock = threading.Lock()
-        self._bar: Any = None
-
-    def advance(self, n_examples: int) -> None:
-        with self._lock:
-            self._done += n_examples
-            if self._bar is not None:
-                self._bar.update(n_examples)
-            elif time.monotonic() >= self._due:
-                from tqdm import tqdm
-
-                self._bar = tqdm(
-                    desc="Reading class scores",
-                    total=self._total,
-                    initial=self._done,
-                    unit=" examples",
-                    unit_scale=True,
-                    leave=False,
-                )
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        return collect(pool.map(run, tiles))
 
 
 def per_example(work: Callable[[Array], Sequence[Array]], table: Array) -> list[Array]:

@@ -1,52 +1,34 @@
-"""The pass over a [members, examples, classes] block."""
+"""The passes that pool the members: the scoring pass, the pool's probabilities, and its errors."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from pacdiag._types import Array, Floats
 from pacdiag.numerics.mixing import TIE, errors_of
-from pacdiag.passes.tile import Tile, map_class_tiles
+from pacdiag.passes.columns import ClassColumns
+from pacdiag.passes.linear import score_and_mix
+from pacdiag.passes.pool import Pool, as_mixture
+from pacdiag.passes.run import run_pass
+from pacdiag.passes.tile import Tile
 from pacdiag.predictions.predictions import Predictions
 
 
-@dataclass(frozen=True)
-class ClassColumns:
-    """The pass's output, under the names that `Scores` gives it."""
-
-    log_likelihoods: Floats | None
-    predicted: Array
-    confidence: Floats
-    entropy: Floats
-    mixture_predicted: Array
-    mixture_confidence: Floats
-    mixture_entropy: Floats
-    mixture_brier: Floats | None
-
-
 def class_pass(
-    predictions: Predictions, weights: Floats, examples: Array | None = None
+    predictions: Predictions, pool: Pool, examples: Array | None = None
 ) -> tuple[ClassColumns, float]:
-    """Score all examples, or those listed, reading each value once.
+    """Score all examples, or those listed, reading and checking each value once.
 
-    Also returns the largest distance from 1 of a row of probabilities before renormalising.
+    Also returns the drift: the largest distance from 1 of a row of probabilities before it was
+    renormalised. A pool that is not linear is scored as a single member.
     """
+    predictions, pool = as_mixture(predictions, pool)
     n = predictions.n_examples if examples is None else len(examples)
-    shape, labelled = (len(weights), n), predictions.labels is not None
-    out = ClassColumns(
-        log_likelihoods=np.empty(shape) if labelled else None,
-        predicted=np.empty(shape, np.int32),
-        confidence=np.empty(shape),
-        entropy=np.empty(shape),
-        mixture_predicted=np.empty(n, np.int32),
-        mixture_confidence=np.empty(n),
-        mixture_entropy=np.empty(n),
-        mixture_brier=np.empty(n) if labelled else None,
-    )
+    out = ClassColumns.empty(len(pool.weights), n, labelled=predictions.labels is not None)
 
     def work(tile: Tile, rows: slice) -> float:
         drift = 0.0
-        for scored in tile.score(weights):
+        for scored in score_and_mix(tile, pool):
             out.predicted[scored.members, rows] = scored.predicted
             out.confidence[scored.members, rows] = scored.confidence
             out.entropy[scored.members, rows] = scored.entropy
@@ -64,31 +46,46 @@ def class_pass(
             out.mixture_brier[rows] = np.einsum("ki,ki->i", probs, probs)
         return drift
 
-    return out, max(map_class_tiles(work, predictions, examples))
+    drifts = run_pass(
+        work, predictions, examples, in_store=lambda store: store.score(predictions, pool, out)
+    )
+    return out, max(drifts)
 
 
-def mixture_probabilities(predictions: Predictions, weights: Floats) -> Floats:
-    """Return the mixture itself, [examples, classes]."""
+def pooled_probabilities(predictions: Predictions, pool: Pool) -> Floats:
+    """Return the pool's prediction, [examples, classes]. The class scores are checked."""
+    predictions, pool = as_mixture(predictions, pool)
     assert predictions.n_classes is not None
     out = np.empty((predictions.n_examples, predictions.n_classes))
 
     def work(tile: Tile, rows: slice) -> None:
-        for _ in tile.score(weights):
+        for _ in score_and_mix(tile, pool):
             pass
         out[rows] = np.minimum(tile.buffer("mixture").T, 1)
 
-    map_class_tiles(work, predictions)
+    run_pass(work, predictions)
     return out
 
 
-def mixture_errors(predictions: Predictions, candidates: Floats) -> Array:
-    """Count the errors of the mixture at each row of ``candidates``, [candidates, members]."""
-    labels = predictions.labels
+def pool_errors(predictions: Predictions, pools: Sequence[Pool]) -> Array:
+    """Count each pool's errors. The linear pools share one pass, and any other takes its own."""
+    errors = np.empty(len(pools), np.intp)
+    linear = [i for i, pool in enumerate(pools) if pool.rule == "linear"]
+    if linear:
+        errors[linear] = _mixture_errors(predictions, [pools[i] for i in linear])
+    for i, pool in enumerate(pools):
+        if pool.rule != "linear":
+            member, whole_weight = as_mixture(predictions, pool)
+            (errors[i],) = _mixture_errors(member, [whole_weight])
+    return errors
+
+
+def _mixture_errors(predictions: Predictions, pools: Sequence[Pool]) -> Array:
+    labels, weights = predictions.labels, np.array([pool.weights for pool in pools])
     assert labels is not None
 
     def work(tile: Tile, rows: slice) -> Array:
-        probs = np.array([tile.probabilities(m).T for m in range(candidates.shape[1])])
-        return errors_of(np.tensordot(candidates, probs, 1), labels[rows])
+        probs = np.array([tile.probabilities(m).T for m in range(weights.shape[1])])
+        return errors_of(np.tensordot(weights, probs, 1), labels[rows])
 
-    copies = sum(candidates.shape) // 8
-    return np.asarray(np.sum(map_class_tiles(work, predictions, copies=copies), axis=0))
+    return np.asarray(np.sum(run_pass(work, predictions, copies=sum(weights.shape) // 8), axis=0))

@@ -1,218 +1,179 @@
-"""Members at other temperatures: further passes over the class scores.
+"""The search for members' best temperatures, in as few passes as possible.
 
-A temperature T divides the logits. The code works with b = 1 / T, in which the log-likelihood
-is concave.
+The code works with b = 1 / T, in which the log-likelihood is concave. SciPy's root finders take
+one function at a time. Here all members share each pass, and a member is dropped as soon as it is
+known well enough.
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from pacdiag._types import Array, Floats
-from pacdiag.numerics.mixing import SMOOTHING, smooth
-from pacdiag.passes.tile import Tile, class_sum, map_class_tiles
+from pacdiag.passes.moments import Point, evaluate
 from pacdiag.predictions.predictions import Predictions
 
 LOWEST, HIGHEST = 0.01, 100.0  # the range of T, and so also of b
+#: A fitted b is good to this share of itself.
 _PRECISION = 1e-6
-_MOST_PASSES = 100
-#: The curvature bounds the maximum up to a `Point.reach` of 1; the rest is for rounding.
+#: The highest log-likelihood is overestimated by at most about this much, in nats.
+_SLACK = 1e-6
+#: The curvature bounds the maximum up to a reach of 1; the rest is for rounding.
 _MOST_REACH = 0.9
-#: Masks such as -1e30 stand for -inf, and their squares would overflow.
-_MASKED = 1e15
+_MOST_PASSES = 100
 
-
-class Point(NamedTuple):
-    """A member's summed log-likelihood at b, with its first two derivatives."""
-
-    b: float
-    value: float
-    slope: float
-    curvature: float
-    spread: float  # the widest range of the logits of an example
-
-    @property
-    def step(self) -> float:
-        """Newton's step."""
-        return -self.slope / self.curvature if self.curvature < 0 else math.inf
-
-    @property
-    def reach(self) -> float:
-        """Bound the change, over Newton's step, in the logarithm of the curvature.
-
-        The curvature is minus a sum of variances of logits, and its derivative minus the sum of
-        their third central moments. Each of those is at most the spread times the variance.
-        """
-        return self.spread * abs(self.step) if self.curvature < 0 else math.inf
-
-
-def _log_scores(tile: Tile, m: int) -> tuple[Array, float]:
-    """Return log-probabilities, shifted to a maximum of 0, and their spread.
-
-    No temperature can lift a hard zero. Where a member's other probabilities go far below what
-    smoothing would add, its zeros are underflow, and become half its least positive value:
-    smoothing would erase the tail that a temperature needs, and mixing would then seem to help.
-    Elsewhere, as for a forest, rows that hold a zero are smoothed. Neither looks at the labels.
-    """
-    scores = tile.read(m)
-    logs = tile.buffer("logs", scores.dtype)
-    if tile.predictions.kinds[m] == "probs":
-        scores = np.log(scores, out=logs)
-        if logs.min() == -math.inf:
-            least = tile.predictions._least_positive[m]
-            if least < SMOOTHING / tile.n_classes / 10:
-                logs[np.isneginf(logs)] = math.log(least) - math.log(2)
-    np.subtract(scores, scores.max(axis=0), out=logs)
-    if (spread := -float(logs.min())) <= _MASKED:
-        return logs, spread
-    hard = logs.min(axis=0) < -_MASKED
-    part = logs[:, hard].astype(np.float64)
-    part = smooth(part - np.log(class_sum(np.exp(part))), tile.n_classes)
-    logs[:, hard] = part - part.max(axis=0)
-    return logs, -float(logs.min())
-
-
-def _moments(tile: Tile, m: int, b: float, sums: Floats) -> float:
-    """Fill ``sums``, [4, rows], and return the spread.
-
-    With z from `_log_scores` and x = exp(b z), they are the label's z and the sums over classes
-    of x, x z and x z**2.
-    """
-    if tile.compiles(m) and tile.predictions.kinds[m] == "logits":
-        spread = tile.compiled_moments(tile.block(m), b, sums)
-        if spread <= _MASKED:
-            return spread
-    logs, spread = _log_scores(tile, m)
-    if tile.compiles(m):
-        return tile.compiled_moments(logs.T, b, sums)
-    sums[0] = tile.flat(logs).take(tile.at_label)
-    terms = np.multiply(logs, b, out=tile.buffer("work", logs.dtype))
-    class_sum(np.exp(terms, out=terms), out=sums[1])
-    class_sum(np.multiply(terms, logs, out=terms), out=sums[2])
-    class_sum(np.multiply(terms, logs, out=terms), out=sums[3])
-    return spread
-
-
-def _evaluate(
-    predictions: Predictions,
-    examples: Array,
-    members: Sequence[int],
-    inverses: Sequence[float],
-    out: Floats | None = None,
-) -> list[Point]:
-    """Make one pass, with each listed member at its own b. ``out`` gets the log-likelihoods."""
-
-    def work(tile: Tile, rows: slice) -> Floats:
-        found, sums = np.empty((len(members), 4)), np.empty((4, tile.size))
-        at_label, total, mean, square = sums
-        for slot, (m, b) in enumerate(zip(members, inverses, strict=True)):
-            found[slot, 3] = _moments(tile, m, b, sums)
-            sums[2:] /= total
-            values = b * at_label - np.log(total)
-            found[slot, :3] = values.sum(), (at_label - mean).sum(), (mean**2 - square).sum()
-            if out is not None:
-                out[slot, rows] = values
-        return found
-
-    tiles = np.array(map_class_tiles(work, predictions, examples))
-    columns = np.column_stack([inverses, tiles[..., :3].sum(axis=0), tiles[..., 3].max(axis=0)])
-    return [Point(*map(float, row)) for row in columns]
+#: A fit starts from a rough one on one example in this many, if that leaves enough examples to
+#: be a guide, and enough values per member to cost more than Python's overhead.
+_THINNING = 8
+_LEAST_GUIDING_EXAMPLES = 128
+_LEAST_GUIDING_VALUES = 10_000
+#: A rough fit ends with a step of at most this share of b, which misses by about its cube.
+_ROUGH_STEP = 0.25
 
 
 class _Search:
-    """Newton's method for one member's b, safeguarded by a bracket.
+    """Halley's method for one member's b, safeguarded by a bracket.
 
-    SciPy's root finders take one function at a time; here all members share each pass, and a
-    search can be dropped as soon as its ``ceiling`` shows that it cannot win.
+    ``step`` is Newton's step from the last point. Over a distance t, an example's variance changes
+    by a factor of at most exp(range * t), since its derivative, the third central moment, is at
+    most the range of the logits times the variance. By Jensen's inequality the whole curvature
+    therefore keeps at least exp(-spread * t) of its size. ``reach`` is that exponent at ``step``.
     """
 
-    def __init__(self, start: Point, racing: bool) -> None:
-        self.racing = racing
-        self.below: Point | None = None
-        self.above: Point | None = None
-        self.last = start
-        self.moves = [math.inf, math.inf]
-        self.record(start)
+    def __init__(self, start: Point) -> None:
+        self._below: Point | None = None
+        self._above: Point | None = None
+        self._moves = [math.inf, math.inf]  # in ln b
+        self._best_seen = -math.inf
+        self._move_to(start)
 
     def record(self, point: Point) -> None:
-        if point is not self.last:
-            self.moves.append(abs(math.log(point.b / self.last.b)))
+        self._moves.append(abs(math.log(point.b / self.last.b)))
+        self._move_to(point)
+
+    def _move_to(self, point: Point) -> None:
         self.last = point
+        self._best_seen = max(self._best_seen, point.value)
+        self.step = self.reach = self._halley_step = math.inf
+        if point.curvature < 0:
+            self.step = -point.slope / point.curvature
+            self.reach = point.spread * abs(self.step)
+            bend = 1 + self.step * point.third / (2 * point.curvature)
+            self._halley_step = self.step / min(max(bend, 0.5), 2)
         if point.slope >= 0:  # exactly 0 is underflow, on the way to certainty
-            self.below = point
+            self._below = point
         else:
-            self.above = point
+            self._above = point
 
     def _bracket(self) -> tuple[float, float]:
-        return self.below.b if self.below else LOWEST, self.above.b if self.above else HIGHEST
+        return self._below.b if self._below else LOWEST, self._above.b if self._above else HIGHEST
 
-    def answer(self) -> tuple[float, float] | None:
-        """Return the best b and its value, once they are known."""
-        last, (low, high) = self.last, self._bracket()
-        step, tolerance = last.step, _PRECISION * last.b
-        # Where the reach is small, Newton's step misses by about half that share of itself.
-        if last.reach < 0.1 and last.reach * abs(step) <= tolerance and low < last.b + step < high:
-            return last.b + step, last.value + last.slope * step / 2
-        return (last.b, last.value) if min(abs(step), high - low) <= tolerance else None
+    def is_pinned(self) -> bool:
+        """Say whether the bracket is too narrow to search any further."""
+        low, high = self._bracket()
+        return high - low <= _PRECISION * self.last.b
 
-    def proposal(self) -> float:
+    def answer(self, *, rough: bool) -> float | None:
+        """Return the best b, once it is known."""
+        b, (low, high) = self.last.b, self._bracket()
+        if rough:
+            is_close = abs(self.step) <= _ROUGH_STEP * b
+        else:  # where the reach is small, Halley's step misses by under reach**2 of itself
+            is_close = self.reach < 0.1 and self.reach**2 * abs(self.step) <= _PRECISION * b
+        if is_close and low < b + self._halley_step < high:
+            return b + self._halley_step
+        if abs(self.step) <= _PRECISION * b or self.is_pinned():
+            return b
+        return None
+
+    def proposal(self, *, for_ceiling: bool = False) -> float:
         """Return the next b to try."""
         last, (low, high) = self.last, self._bracket()
-        bracketed = self.below and self.above
-        # Overshooting on purpose closes the bracket, which `ceiling` needs beyond its reach.
-        overshoot = self.racing and not bracketed and last.reach >= _MOST_REACH
-        b = last.b + (1.5 if overshoot else 1) * last.step
-        if low < b < high and abs(math.log(b / last.b)) < self.moves[-2] / 2:
+        bracketed = self._below is not None and self._above is not None
+        step = self._halley_step
+        if for_ceiling and self.reach >= _MOST_REACH:
+            # Out of reach, `ceiling` needs points on both sides, so this overshoots on purpose.
+            length = abs(step) if bracketed else 1.5 * abs(step)
+            step = math.copysign(max(length, _PRECISION * last.b / 2), step)
+        b = last.b + step
+        if low < b < high and abs(math.log(b / last.b)) < self._moves[-2] / 2:
             return b
         if bracketed:
             return math.sqrt(low * high)
-        return min(high, 4 * last.b) if self.below else max(low, last.b / 4)
+        return min(high, 4 * last.b) if self._below else max(low, last.b / 4)
+
+    def estimate(self) -> float:
+        """Return a guess at the maximum, which is never above `ceiling`."""
+        if self.reach >= _MOST_REACH:
+            return self._best_seen
+        parabola = self.last.value + self.last.slope * self.step / 2
+        return min(max(parabola, self._best_seen), self.ceiling())
 
     def ceiling(self) -> float:
         """Bound the maximum from above.
 
-        At a distance t, the curvature keeps at least exp(-spread t) of its size. Integrating that
-        twice bounds the gain by (1/2 + reach/6 + reach**2/12 + ...) slope step, which is under
-        slope step. Out of reach, a concave function still lies under its tangents.
+        A concave function lies under its tangents. Within reach, integrating the least curvature
+        twice also bounds the gain by (1/2 + reach/6 + reach**2/12 + ...) slope step, which is
+        at most (1 + reach) / 2 times slope step.
         """
-        last, left, right = self.last, self.below, self.above
-        if last.reach < _MOST_REACH:
-            return last.value + last.slope * last.step
+        last, left, right = self.last, self._below, self._above
         if left and right:
             rise = right.value - left.value - right.slope * (right.b - left.b)
-            return left.value + left.slope * rise / (left.slope - right.slope)
-        edge = HIGHEST if left else LOWEST
-        return last.value + last.slope * (edge - last.b)
+            bound = left.value + left.slope * rise / (left.slope - right.slope)
+        else:
+            bound = last.value + last.slope * ((HIGHEST if left else LOWEST) - last.b)
+        if self.reach < _MOST_REACH:
+            bound = min(bound, last.value + last.slope * self.step * (1 + self.reach) / 2)
+        return max(bound, self._best_seen)  # rounding can put a value above the bound
 
 
-def _maximise(
-    predictions: Predictions, examples: Array, starts: Sequence[Point], only_best: bool
-) -> list[tuple[float, float]]:
-    """Return each member's best b and its value; with ``only_best``, losers stop early."""
-    searches = [_Search(start, only_best) for start in starts]
-    best = max(start.value for start in starts)
+def _advance(
+    predictions: Predictions,
+    examples: Array,
+    searches: Sequence[_Search],
+    proposals: Callable[[], dict[int, float]],
+) -> None:
+    """Evaluate the b that is proposed for each member, one pass at a time, until there is none."""
     for _ in range(_MOST_PASSES):
-        wanted = {
-            m: search.proposal()
-            for m, search in enumerate(searches)
-            if not search.answer() and not (only_best and search.ceiling() < best)
-        }
-        if not wanted:
-            return [search.answer() or (search.last.b, search.last.value) for search in searches]
-        points = _evaluate(predictions, examples, list(wanted), list(wanted.values()))
+        if not (wanted := proposals()):
+            return
+        points = evaluate(predictions, examples, list(wanted), list(wanted.values()))
         for m, point in zip(wanted, points, strict=True):
             searches[m].record(point)
-            best = max(best, point.value)
     raise RuntimeError("The search for temperatures did not converge. Please report this.")
 
 
 def fit_temperatures(predictions: Predictions, examples: Array) -> Floats:
-    """Return each member's temperature of least log loss on the listed examples."""
-    members = range(len(predictions.names))
-    starts = _evaluate(predictions, examples, members, [1.0] * len(members))
-    return np.array([1 / b for b, _ in _maximise(predictions, examples, starts, False)])
+    """Return each member's temperature of least log loss on the listed examples.
+
+    This usually reads those examples two or three times.
+    """
+    return 1 / np.array(_fit(predictions, examples, rough=False))
+
+
+def _fit(predictions: Predictions, examples: Array, *, rough: bool) -> list[float]:
+    starts = _starts(predictions, examples)
+    searches = [_Search(p) for p in evaluate(predictions, examples, range(len(starts)), starts)]
+
+    def proposals() -> dict[int, float]:
+        return {
+            m: search.proposal()
+            for m, search in enumerate(searches)
+            if search.answer(rough=rough) is None
+        }
+
+    _advance(predictions, examples, searches, proposals)
+    return [search.answer(rough=rough) or search.last.b for search in searches]
+
+
+def _starts(predictions: Predictions, examples: Array) -> list[float]:
+    assert predictions.n_classes is not None
+    guides = examples[::_THINNING]
+    if len(guides) < max(_LEAST_GUIDING_EXAMPLES, _LEAST_GUIDING_VALUES / predictions.n_classes):
+        return [1.0] * len(predictions.names)
+    # A b at the end of the range mostly means that these few examples hold no error.
+    return [b if LOWEST < b < HIGHEST else 1.0 for b in _fit(predictions, guides, rough=True)]
 
 
 def tempered(
@@ -220,9 +181,22 @@ def tempered(
 ) -> tuple[Floats, float]:
     """Return log-likelihoods at these temperatures, [members, examples].
 
-    Also returns the highest summed log-likelihood of any member at any temperature.
+    Also returns a tight upper bound on the summed log-likelihood of any member at any temperature.
+    This reads the listed examples once, and again for the few members that may be the best.
     """
-    out = np.empty((len(temperatures), len(examples)))
-    starts = _evaluate(predictions, examples, range(len(out)), (1 / temperatures).tolist(), out)
-    ends = _maximise(predictions, examples, starts, True)
-    return out, max([start.value for start in starts] + [value for _, value in ends])
+    table = np.empty((len(temperatures), len(examples)))
+    members, inverses = range(len(table)), (1 / temperatures).tolist()
+    starts = evaluate(predictions, examples, members, inverses, third=False, out=table)
+    searches = [_Search(start) for start in starts]
+
+    def proposals() -> dict[int, float]:
+        # The estimates only choose whose ceiling to lower: the result is a ceiling in any case.
+        target = max(search.estimate() for search in searches) + _SLACK
+        return {
+            m: search.proposal(for_ceiling=True)
+            for m, search in enumerate(searches)
+            if search.ceiling() > target and not search.is_pinned()
+        }
+
+    _advance(predictions, examples, searches, proposals)
+    return table, max(search.ceiling() for search in searches)

@@ -86,6 +86,13 @@ def _is_torch(value: Any) -> bool:
     return hasattr(value, "detach") and hasattr(value, "cpu")
 
 
+def arrays_in(value: Any) -> list[Any]:
+    """Return the arrays of a stack (itself), a list or a dict."""
+    if isinstance(value, Mapping):
+        return list(value.values())
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def in_member_order(values: Mapping[Any, Any], names: Sequence[str], what: str) -> list[Any]:
     """Return the values of a dict by member name, which must name all members and no others."""
     by_name = {str(name): value for name, value in values.items()}

@@ -51,6 +51,25 @@ def lazy(shape: tuple[int, ...], dtype: Any, read: Callable[[Index], Array]) -> 
     return cast("Array", LazyArray(shape, np.dtype(dtype), read))
 
 
+class RowReader(LazyArray):
+    """A lazy array whose source gathers scattered rows itself, in one request."""
+
+    def __getitem__(self, index: Any) -> Array:
+        return self.read(index if isinstance(index, tuple) else (index,))
+
+
+def read_by_rows(shape: tuple[int, ...], dtype: Any, fetch: Callable[[Array], Array]) -> Array:
+    """Return a lazy array whose listed rows are ``fetch(rows)``."""
+    return cast("Array", RowReader(shape, np.dtype(dtype), partial(index_rows, fetch, shape[0])))
+
+
+def index_rows(fetch: Callable[[Array], Array], n_rows: int, index: Index) -> Array:
+    """Apply an index to an array of which ``fetch`` returns listed rows."""
+    rows = np.arange(*index[0].indices(n_rows)) if isinstance(index[0], slice) else index[0]
+    fetched = fetch(np.atleast_1d(rows))
+    return np.asarray(fetched[(slice(None) if np.ndim(rows) else 0, *index[1:])])
+
+
 def is_lazy(value: object) -> bool:
     return isinstance(value, LazyArray)
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from pacdiag._errors import InputError, check_fraction, check_positive
 from pacdiag._types import KINDS, Kind
-from pacdiag.passes.backends.stores import arrays_in
-from pacdiag.predictions.arrays import as_array
+from pacdiag.predictions.arrays import arrays_in, as_array
 from pacdiag.predictions.keywords import from_arguments
 from pacdiag.predictions.labels import simplest_labels
 from pacdiag.predictions.predictions import Predictions

@@ -95,7 +95,8 @@ class Accumulator:
             batch = f"Batch {self._batches}, which starts at example {self._rows}"
             raise within(batch, error, first_row=self._rows, batch=self._batches) from None
         if self._tables:
-            check_joinable(self._tables[0], table, f"The earlier batches and batch {self._batches}")
+            pair = f"The earlier batches and batch {self._batches}"
+            check_joinable(self._tables[0], table, pair, batch=self._batches)
         self._tables.append(dataclasses.replace(table, _predictions=None))
         self._batches += 1
         self._rows += table.n_examples
@@ -103,7 +104,9 @@ class Accumulator:
     def scores(self) -> Scores:
         """Return the table of all examples so far. More batches may follow."""
         if not self._tables:
-            raise InputError("There are no examples yet. Add batches with update(...) first.")
+            raise InputError(
+                "There are no examples yet. Add batches with update(...) first.", code="empty_input"
+            )
         scores = Scores.concatenate(self._tables)
         if not self._padding:
             return scores

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from pacdiag._types import Floats
-from pacdiag.passes.tile import Tile, map_class_tiles
+from pacdiag.passes.log_probs import log_probs_pass
 from pacdiag.scoring.scores import Scores, source
 
 _T = TypeVar("_T")
@@ -21,21 +21,7 @@ def map_log_probs(
     raises `Unavailable` for scores that were loaded or accumulated.
     """
     predictions = source(scores, needed_for)
-
-    def run(tile: Tile, rows: slice) -> _T:
-        logs = np.empty((scores.n_members, tile.size, tile.n_classes))
-        for m, kind in enumerate(predictions.kinds):
-            logs[m] = tile.read(m).T
-            if kind == "probs":
-                np.log(logs[m], out=logs[m])
-        return func(normalised(logs), rows)
-
-    return map_class_tiles(run, predictions, scores._rows, copies=scores.n_members // 4)
-
-
-def normalised(logits: Floats) -> Floats:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
+    return log_probs_pass(func, predictions, scores._rows)
 
 
 def mixture(scores: Scores, purpose: str) -> Floats:

@@ -9,13 +9,14 @@ from pacdiag.predictions.rows import ignored_note, tokens_note
 def joined_notes(notes: Iterable[str], n_examples: int) -> tuple[Note, ...]:
     """Merge the notes that differ only in their numbers or their file.
 
-    ``n_examples`` is the size of the joined table.
+    ``n_examples`` is the size of the joined table. Plain text is merged only with the same text.
     """
     alike: dict[Hashable, list[Note]] = {}
     for text in notes:
         note = text if isinstance(text, Note) else Note("text", text, text=text)
         alike.setdefault(_subject(note), []).append(note)
-    return tuple(_merged(group, n_examples) for group in alike.values())
+    # A note from a file that kept no codes may repeat one that has a code.
+    return tuple(dict.fromkeys(_merged(group, n_examples) for group in alike.values()))
 
 
 def _subject(note: Note) -> Hashable:

@@ -1,4 +1,8 @@
-"""The file of a saved `Scores`: an .npz archive of its columns, and a JSON header."""
+"""The file of a saved `Scores`: an .npz archive of its columns, and a JSON header.
+
+To store a new field of `Scores` that has a default, list it in ``_HEADER_FIELDS``, or in
+``_COLUMNS`` as optional. Older files lack it and get the default, so the version stays.
+"""
 
 import json
 import zipfile
@@ -22,8 +26,7 @@ FORMAT = StoredFormat("table of scores")
 _HEADER = "pacdiag_scores"
 #: Under their plain names, `pacdiag.load` would take some columns for predictions.
 _KEY = "pacdiag_{}_column"
-_TEXTS = ("names", "notes", "warnings")
-_SCALARS = ("kind", "n_examples", "n_classes", "class_names")
+_HEADER_FIELDS = ("kind", "n_examples", "n_classes", "class_names", "names", "notes", "warnings")
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -32,14 +35,15 @@ class _Column(NamedTuple):
     dtypes: str  # NumPy's kinds
     low: float = -np.inf
     high: float = np.inf
+    optional: bool = False  # whether a table of any kind may have it or lack it
 
 
 _COLUMNS = {
     "weights": _Column("m", "f", 0, 1),
     "prior": _Column("m", "f", 0, 1),
     "labels": _Column("n", "i", 0),
-    "groups": _Column("n", "biufU"),
-    "out_of_bag": _Column("mn", "b"),
+    "groups": _Column("n", "biufU", optional=True),
+    "out_of_bag": _Column("mn", "b", optional=True),
     "log_likelihoods": _Column("mn", "f", high=_LARGEST),
     "predicted": _Column("mn", "i", 0),
     "confidence": _Column("mn", "f", 0, 1 + ROUNDING),
@@ -54,7 +58,8 @@ _COLUMNS = {
 
 
 def write(path: Path, fields: Mapping[str, Any]) -> None:
-    header = {"format_version": FORMAT.version, **{k: fields[k] for k in (*_SCALARS, *_TEXTS)}}
+    """Write the fields of a `Scores`. The file is replaced only once all is written."""
+    header = {"format_version": FORMAT.version, **{name: fields[name] for name in _HEADER_FIELDS}}
     arrays = {name: fields[name] for name in _COLUMNS if fields[name] is not None}
     header["columns"] = list(arrays)
     header["note_facts"] = stored_notes.to_plain([*fields["notes"], *fields["warnings"]])
@@ -80,7 +85,10 @@ def read(path: Path) -> dict[str, Any]:
     file = ArrayFile(path)
     if _HEADER not in file:
         raise InputError(
-            f"{path}: this file was not written by Scores.save. Read predictions with pacdiag.load."
+            f"{path}: this file was not written by Scores.save. Read predictions with "
+            "pacdiag.load.",
+            code="not_saved_scores",
+            file=str(path),
         )
     # Large arrays are mapped, which skips their checksums and would tie the table to the file.
     arrays = {name: np.array(file[key]) for name in _COLUMNS if (key := _KEY.format(name)) in file}
@@ -88,12 +96,15 @@ def read(path: Path) -> dict[str, Any]:
     with reading(path), zipfile.ZipFile(path) as archive:
         corrupt = archive.testzip()
     try:
-        _require(corrupt is None, f"{corrupt} fails its checksum")
+        _require(corrupt is None, "checksum", f"{corrupt} fails its checksum")
         header = FORMAT.upgraded(_parsed(text))
         fields = _checked_header(header)
         # Damage to the archive's directory can make an optional column, such as groups, vanish.
-        _require(header.get("columns") == list(arrays), "its columns are not those it lists")
-        _require(set(arrays) == _expected(fields["kind"], set(arrays)), "its columns do not fit")
+        _require(
+            header.get("columns") == list(arrays), "columns", "its columns are not those it lists"
+        )
+        expected = _expected_columns(fields["kind"], set(arrays))
+        _require(set(arrays) == expected, "kind", "its columns do not fit")
         for name, array in arrays.items():
             fields[name] = _checked_column(name, array, fields)
         for name in ("weights", "prior"):
@@ -103,9 +114,13 @@ def read(path: Path) -> dict[str, Any]:
     return fields
 
 
-def _require(holds: bool, fault: str) -> None:
+def _require(holds: bool, field: str, fault: str) -> None:
     if not holds:
-        raise InputError(f"The saved scores are damaged: {fault}. Score and save them again.")
+        raise InputError(
+            f"The saved scores are damaged: {fault}. Score and save them again.",
+            code="damaged_scores",
+            field=field,
+        )
 
 
 def _parsed(text: bytes) -> dict[str, Any]:
@@ -117,43 +132,55 @@ def _parsed(text: bytes) -> dict[str, Any]:
 
 
 def _checked_header(header: Mapping[str, Any]) -> dict[str, Any]:
-    fields: dict[str, Any] = {name: header.get(name) for name in (*_SCALARS, *_TEXTS)}
-    for name in (*_TEXTS, "class_names"):
-        if (texts := fields[name]) is not None or name in _TEXTS:
-            is_texts = isinstance(texts, list) and all(isinstance(text, str) for text in texts)
-            _require(is_texts, f"{name} is not a list of texts")
-            fields[name] = tuple(texts)
+    fields = {name: header[name] for name in _HEADER_FIELDS if name in header}
+    for name in ("names", "notes", "warnings"):
+        fields[name] = _checked_texts(name, fields.get(name))
+    if fields.setdefault("class_names", None) is not None:
+        fields["class_names"] = _checked_texts("class_names", fields["class_names"])
     try:
         for name in ("notes", "warnings"):
             facts = header.get("note_facts", {})
             fields[name] = tuple(stored_notes.from_plain(text, facts) for text in fields[name])
     except (AttributeError, KeyError, TypeError, ValueError):
-        _require(False, "the facts of its notes cannot be read")
-    names, n, size = fields["names"], fields["n_examples"], fields["n_classes"]
-    kinds = ("class_scores", "log_likelihoods", "means", "votes")
-    _require(fields["kind"] in kinds, f"the kind is {fields['kind']!r:.40}")
-    _require(0 < len(names) == len(set(names)), "the members' names are missing or repeated")
-    _require(type(n) is int and n > 0, f"n_examples is {n!r:.40}")
-    unknown = size is None and fields["kind"] != "class_scores"
-    _require(unknown or (type(size) is int and 2 <= size < 2**63), f"n_classes is {size!r:.40}")
+        _require(False, "note_facts", "the facts of its notes cannot be read")
+
+    kind, names, n = fields.get("kind"), fields["names"], fields.get("n_examples")
+    is_kind = kind in ("class_scores", "log_likelihoods", "means", "votes")
+    _require(is_kind, "kind", f"the kind is {kind!r:.40}")
+    are_distinct = 0 < len(names) == len(set(names))
+    _require(are_distinct, "names", "the members' names are missing or repeated")
+    _require(type(n) is int and n > 0, "n_examples", f"n_examples is {n!r:.40}")
+    size = fields.setdefault("n_classes", None)
+    if size is not None or kind == "class_scores":
+        _require(type(size) is int and 2 <= size < 2**63, "n_classes", f"n_classes is {size!r:.40}")
     return fields
 
 
-def _expected(kind: str, found: set[str]) -> set[str]:
-    """Return the columns that `score` makes for this kind, given the optional ones found."""
-    columns = {"weights", "prior"} | found & {"groups", "out_of_bag"}
+def _checked_texts(name: str, texts: Any) -> tuple[str, ...]:
+    is_texts = isinstance(texts, list) and all(isinstance(text, str) for text in texts)
+    _require(is_texts, name, f"{name} is not a list of texts")
+    return tuple(texts)
+
+
+def _expected_columns(kind: str, stored: set[str]) -> set[str]:
+    """Return the columns that `score` makes for this kind, given the optional ones stored."""
+    columns = {"weights", "prior", *(name for name in stored if _COLUMNS[name].optional)}
     if kind == "log_likelihoods":
         return columns | {"log_likelihoods"}
-    columns |= found & {"labels"}
+    columns |= stored & {"labels"}
     if kind == "votes":
-        return columns | {"predicted"}
-    if kind == "means":
-        has_likelihoods = {"labels", "scales"} <= found
-        columns |= {"means"} | found & {"scales"}
-        return columns | {"log_likelihoods"} if has_likelihoods else columns
-    for name in ("predicted", "confidence", "entropy"):
-        columns |= {name, f"mixture_{name}"}
-    return columns | {"log_likelihoods", "mixture_brier"} if "labels" in found else columns
+        columns.add("predicted")
+    elif kind == "means":
+        columns.add("means")
+        columns |= stored & {"scales"}
+        if {"labels", "scales"} <= stored:
+            columns.add("log_likelihoods")
+    else:
+        for name in ("predicted", "confidence", "entropy"):
+            columns |= {name, f"mixture_{name}"}
+        if "labels" in stored:
+            columns |= {"log_likelihoods", "mixture_brier"}
+    return columns
 
 
 def _checked_column(name: str, array: Array, fields: Mapping[str, Any]) -> Array:
@@ -166,11 +193,13 @@ def _checked_column(name: str, array: Array, fields: Mapping[str, Any]) -> Array
             column = column._replace(high=0)
     lengths = {"m": len(fields["names"]), "n": fields["n_examples"]}
     shape = tuple(lengths[axis] for axis in column.axes)
-    _require(array.shape == shape, f"{name} has shape {array.shape}, not {shape}")
-    _require(array.dtype.kind in column.dtypes, f"{name} holds {array.dtype}")
+    _require(array.shape == shape, name, f"{name} has shape {array.shape}, not {shape}")
+    _require(array.dtype.kind in column.dtypes, name, f"{name} holds {array.dtype}")
     if column.dtypes == "f":
         array = array.astype(np.float64, copy=False)
     if array.dtype.kind != "U":
         low, high = array.min(), array.max()
-        _require(column.low <= low <= high <= column.high, f"{name} runs from {low} to {high}")
+        _require(
+            column.low <= low <= high <= column.high, name, f"{name} runs from {low} to {high}"
+        )
     return array

@@ -31,7 +31,7 @@ def score(
     """Read the predictions once, and keep the table that all measures and bounds need.
 
     Give exactly one of the five kinds of predictions; the keyword says what the numbers are.
-    Each may be a NumPy, torch, JAX or Dask array, a list with an array a member, or a dict from
+    Each may be a NumPy, torch, JAX or Dask array, a list of one array per member, or a dict from
     names to such arrays. They are never modified. Class scores on a GPU or in Dask arrays are
     scored where they are, and only the table comes back.
 
@@ -47,7 +47,7 @@ def score(
         Each member's log-probability or log-density of the observed outcome, in nats.
     means, scales : [members, examples]
         Regression means and, optionally, Gaussian standard deviations. ``scales`` may also be
-        one number, or one a member.
+        one number, or one per member.
     votes : [members, examples]
         Predicted classes.
     weights, prior : [members] or dict, optional
@@ -101,11 +101,13 @@ def score(
         "ignore_label": ignore_label,
     }
     if isinstance(logits, Shards):
-        others = [*given.items(), *beside.items(), ("member_axis", member_axis or None)]
-        if extra := [name for name, value in others if value is not None and name != "logits"]:
+        others = {**given, **beside, "logits": None, "member_axis": member_axis or None}
+        if extra := [name for name, value in others.items() if value is not None]:
             raise InputError(
                 f"Shards take no {extra[0]}= here: each file holds its own arrays, and the "
-                "options of pacdiag.load go to pacdiag.Shards."
+                "options of pacdiag.load go to pacdiag.Shards.",
+                code="inapplicable_option",
+                option=extra[0],
             )
         return score_shards(logits, weights, prior, client)
     return tabulate(in_place(given, beside, member_axis, client), weights, prior)

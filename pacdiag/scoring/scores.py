@@ -3,23 +3,25 @@
 import dataclasses
 import os
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from pacdiag._errors import InputError, Unavailable
 from pacdiag._types import Array, Floats, read_only
-from pacdiag._words import count, some
+from pacdiag._words import count
 from pacdiag.numerics.grouping import Grouping
-from pacdiag.passes.backends.stores import pass_in_place, store_of
 from pacdiag.passes.class_pass import class_pass
+from pacdiag.passes.log_probs import log_probs_pass
+from pacdiag.passes.pool import Pool
+from pacdiag.passes.store import store_of
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.weights import read_weights
-from pacdiag.scoring import saving
-from pacdiag.scoring.notes import joined_notes
+from pacdiag.scoring import joining, saving
 
 _DESCRIPTIONS = {
     "log_likelihoods": "log-likelihoods",
@@ -36,14 +38,6 @@ _NEEDS = {
 OUT_OF_BAG_ONLY = (
     "With out_of_bag=, no example is new to every member, so only the majority-vote bounds apply."
 )
-_SHARED = {
-    "kind": "kind",
-    "names": "their members",
-    "n_classes": "the number of classes",
-    "class_names": "the names of the classes",
-    "weights": "weights",
-    "prior": "prior",
-}
 _SPOT_CHECKS = 32
 #: Two passes agree this well even if one ran on a GPU or another machine, in float32.
 _SPOT_TOLERANCE = 1e-5
@@ -128,8 +122,10 @@ class Scores:
             return self
         if self.kind != "class_scores":
             return dataclasses.replace(self, weights=rho)
-        columns, _ = pass_in_place(source(self, "The mixture at new weights"), rho, self._rows)
-        mixture = {name: v for name, v in vars(columns).items() if name.startswith("mixture_")}
+        columns, _ = class_pass(source(self, "The mixture at new weights"), Pool(rho), self._rows)
+        mixture = {
+            name: array for name, array in vars(columns).items() if name.startswith("mixture_")
+        }
         return dataclasses.replace(self, weights=rho, **mixture)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -138,8 +134,7 @@ class Scores:
         The file is a versioned .npz archive without pickles. `Scores.load` and
         ``pacdiag diagnose`` read it.
         """
-        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        saving.write(Path(path).expanduser(), public)
+        saving.write(Path(path).expanduser(), _fields(self))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Scores":
@@ -156,89 +151,25 @@ class Scores:
         Rows with the same id in ``groups`` form one group, whichever tables they are in. The
         result keeps no link to the predictions, so what needs another pass refuses.
         """
-        tables = [require_scores(table) for table in tables]
-        if not tables:
-            raise InputError("There are no scores to concatenate.")
-        for index, table in enumerate(tables):
-            check_joinable(tables[0], table, f"Scores 0 and {index}")
-        tables = _in_one_numbering(tables)
-        columns: dict[str, Any] = {
-            name: np.concatenate([getattr(table, name) for table in tables], axis=-1)
-            for name, value in vars(tables[0]).items()
-            if isinstance(value, np.ndarray) and name not in (*_SHARED, "_rows")
-        }
-        n = sum(table.n_examples for table in tables)
-        return dataclasses.replace(
-            tables[0],
-            n_examples=n,
-            notes=joined_notes((note for table in tables for note in table.notes), n),
-            warnings=joined_notes((text for table in tables for text in table.warnings), n),
-            _predictions=None,
-            _rows=None,
-            **columns,
-        )
+        return Scores(**joining.joined([_fields(require_scores(table)) for table in tables]))
 
 
-def check_joinable(first: Scores, other: Scores, pair: str) -> None:
-    """Refuse tables that are not of one ensemble on one task. ``pair`` names the two."""
-
-    def refuse(what: str, found: Iterable[object]) -> NoReturn:
-        raise InputError(
-            f"{pair} differ in {what} ({' against '.join(map(str, found))}), and cannot be "
-            "joined. All parts need the same members, classes and inputs, in the same order."
-        )
-
-    both = first, other
-    for name, what in _SHARED.items():
-        values = [getattr(table, name) for table in both]
-        if name == "class_names" and all(map(_has_sorted_names, both)):
-            continue
-        if not np.array_equal(*values):
-            refuse(what, (some(np.atleast_1d(value).tolist()) for value in values))
-    for name in vars(first):
-        absent = [getattr(table, name) is None for table in both]
-        if absent[0] != absent[1] and not name.startswith("_"):
-            refuse(name, ("none" if flag else "given" for flag in absent))
-    if first.groups is not None and other.groups is not None:
-        types = ["text" if g.dtype.kind == "U" else "numbers" for g in (first.groups, other.groups)]
-        if types[0] != types[1]:
-            refuse("the ids of the groups", types)
+def _fields(scores: Scores) -> dict[str, Any]:
+    """Return the table by field name, without its link to the predictions."""
+    return {name: value for name, value in vars(scores).items() if not name.startswith("_")}
 
 
-def _has_sorted_names(scores: Scores) -> bool:
-    """Say whether these are votes numbered as they are by default: by the names seen, sorted."""
-    names = scores.class_names
-    return scores.kind == "votes" and names is not None and list(names) == sorted(names)
-
-
-def _in_one_numbering(tables: list[Scores]) -> list[Scores]:
-    """Renumber named votes and labels, since each table knows only the names that it has seen."""
-    if len({table.class_names for table in tables}) == 1:
-        return tables
-    names = sorted({name for table in tables for name in table.class_names or ()})
-    if len(names) > (size := tables[0].n_classes or len(names)):
-        raise InputError(
-            f"Together, the parts name {len(names):,} classes ({some(names)}), but classes gives "
-            f"{size:,}. Give every part the same classes=[...] (--classes)."
-        )
-
-    def renumbered(table: Scores) -> Scores:
-        numbers = np.searchsorted(names, table.class_names or ()).astype(np.int32)
-        return dataclasses.replace(
-            table,
-            class_names=tuple(names),
-            predicted=numbers[table.predicted],
-            labels=None if table.labels is None else numbers[table.labels],
-        )
-
-    return [renumbered(table) for table in tables]
+def check_joinable(first: Scores, other: Scores, pair: str, **facts: Any) -> None:
+    """Refuse scores that cannot be concatenated. ``pair`` names the two in the message."""
+    joining.check_joinable(_fields(first), _fields(other), pair, **facts)
 
 
 def require_scores(scores: object) -> Scores:
     if not isinstance(scores, Scores):
         raise InputError(
             f"Expected the result of pacdiag.score(...); got {type(scores).__name__}. "
-            "Score the predictions first."
+            "Score the predictions first.",
+            code="not_scores",
         )
     return scores
 
@@ -253,7 +184,8 @@ def grouping_of(scores: Scores) -> Grouping:
     if scores.groups is not None and scores.out_of_bag is not None:
         raise Unavailable(
             "groups= and out_of_bag= cannot be combined: a row is not new to a member that "
-            "trained on another row of its group."
+            "trained on another row of its group.",
+            code="groups_with_out_of_bag",
         )
     if scores not in _GROUPINGS:
         _GROUPINGS[scores] = Grouping(scores.n_examples, scores.groups)
@@ -261,13 +193,11 @@ def grouping_of(scores: Scores) -> Grouping:
 
 
 def subset(scores: Scores, rows: Array) -> Scores:
-    """Return the table of some of the examples."""
-    columns: dict[str, Any] = {
-        name: value.take(rows, axis=-1)
-        for name, value in vars(scores).items()
-        if isinstance(value, np.ndarray) and name not in _SHARED
-    }
-    return dataclasses.replace(scores, n_examples=len(rows), **{"_rows": rows, **columns})
+    """Return the table of some of the examples. It keeps the link to the predictions."""
+    fields = _fields(scores)
+    columns = {name: fields[name].take(rows, axis=-1) for name in joining.columns_of(fields)}
+    examples = rows if scores._rows is None else scores._rows[rows]
+    return dataclasses.replace(scores, n_examples=len(rows), _rows=examples, **columns)
 
 
 def column(scores: Scores, name: str, purpose: str, *, out_of_bag: bool = False) -> Array:
@@ -276,17 +206,21 @@ def column(scores: Scores, name: str, purpose: str, *, out_of_bag: bool = False)
     Only a caller that honours the ``out_of_bag`` mask may read a table that has one.
     """
     if scores.out_of_bag is not None and not out_of_bag:
-        raise Unavailable(OUT_OF_BAG_ONLY)
+        raise Unavailable(OUT_OF_BAG_ONLY, code="out_of_bag_only")
     value: Array | None = getattr(scores, name)
     if value is not None:
         return value
     has_likelihoods = scores.confidence is not None or scores.scales is not None
     if name == "labels" or (name == "log_likelihoods" and has_likelihoods):
-        raise Unavailable(f"{purpose} needs labels: pass labels= (--labels).")
+        raise Unavailable(f"{purpose} needs labels: pass labels= (--labels).", code="needs_labels")
     held = _DESCRIPTIONS[scores.kind]
     if scores.kind == "means" and scores.scales is None:
         held += " without scales"
-    raise Unavailable(f"{purpose} needs {_NEEDS[name]}; the input is {held}.")
+    raise Unavailable(
+        f"{purpose} needs {_NEEDS[name]}; the input is {held}.",
+        code="needs_other_input",
+        column=name,
+    )
 
 
 def source(scores: Scores, purpose: str) -> Predictions:
@@ -297,18 +231,36 @@ def source(scores: Scores, purpose: str) -> Predictions:
     """
     column(scores, "confidence", purpose)
     if scores._predictions is None:
-        raise Unavailable(f"{purpose} needs the class scores, which this table no longer has.")
+        raise Unavailable(
+            f"{purpose} needs the class scores, which this table no longer has.",
+            code="class_scores_gone",
+        )
     if store := store_of(scores._predictions):
         store.forget()
-    rows = np.unique(np.linspace(0, scores.n_examples - 1, _SPOT_CHECKS).astype(np.intp))
-    examples = rows if scores._rows is None else scores._rows[rows]
-    again, _ = class_pass(scores._predictions, scores.weights, examples)
-    for name in ("log_likelihoods", "entropy"):
-        now, then = getattr(again, name), getattr(scores, name)
-        if then is not None and not np.allclose(
-            now, then[:, rows], _SPOT_TOLERANCE, _SPOT_TOLERANCE
-        ):
-            raise InputError(
-                "The predictions have changed since they were scored. Score them again."
-            )
+    if not _is_unchanged(scores._predictions, scores):
+        raise InputError(
+            "The predictions have changed since they were scored. Score them again.",
+            code="predictions_changed",
+        )
     return scores._predictions
+
+
+def _is_unchanged(predictions: Predictions, scores: Scores) -> bool:
+    """Say whether a few evenly spread rows still give every member's likelihood and entropy."""
+    checked = np.unique(np.linspace(0, scores.n_examples - 1, _SPOT_CHECKS).astype(np.intp))
+    agree = partial(np.allclose, rtol=_SPOT_TOLERANCE, atol=_SPOT_TOLERANCE)
+
+    def is_same(log_probs: Floats, tile: slice) -> bool:
+        assert scores.entropy is not None
+        rows = checked[tile]
+        finite_logs = np.maximum(log_probs, np.finfo(np.float64).min)  # so that 0 ln 0 is 0
+        entropy = -np.einsum("mik,mik->mi", np.exp(log_probs), finite_logs)
+        if not agree(entropy, scores.entropy[:, rows]):
+            return False
+        if scores.labels is None or scores.log_likelihoods is None:
+            return True
+        at_label = log_probs[:, np.arange(len(rows)), scores.labels[rows]]
+        return agree(at_label, scores.log_likelihoods[:, rows])
+
+    examples = checked if scores._rows is None else scores._rows[checked]
+    return all(log_probs_pass(is_same, predictions, examples))

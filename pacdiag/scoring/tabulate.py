@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pacdiag._notes import Note
-from pacdiag.passes.backends.stores import pass_in_place
+from pacdiag.passes.class_pass import class_pass
+from pacdiag.passes.pool import Pool, as_mixture
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring.scores import Scores
@@ -16,13 +17,14 @@ _NOTED_DRIFT = 1e-4
 
 
 def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:
+    """Return the table, for ``weights=`` and ``prior=`` as `score` takes them."""
     pi = read_weights(prior, predictions.names, "prior")
     rho = pi if weights is None else read_weights(weights, predictions.names)
 
     notes = predictions.notes
     if predictions.has_class_scores:
-        found, drift = pass_in_place(predictions, rho)
-        columns = {**vars(found), "kind": "class_scores", "_predictions": predictions}
+        class_columns, drift = class_pass(predictions, Pool(rho))
+        columns = {**vars(class_columns), "kind": "class_scores", "_predictions": predictions}
         if drift > _NOTED_DRIFT:
             sentence = f"Renormalised probabilities whose sums were up to {drift:.2g} from 1."
             notes += (Note("renormalised", sentence, drift=drift),)
@@ -42,6 +44,12 @@ def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:
         warnings=predictions.warnings,
         **columns,
     )
+
+
+def tabulate_pool(predictions: Predictions, pool: Pool) -> Scores:
+    """Return the table of a pool of class scores. It has one member, unless the pool is linear."""
+    members, mixture = as_mixture(predictions, pool)
+    return tabulate(members, mixture.weights, None)
 
 
 def plain_columns(predictions: Predictions) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from pacdiag.bounds.vote import BOUNDS
 from pacdiag.bounds.voters import Moments
 from pacdiag.numerics.inequalities import binomial_upper, kl_upper, xi
 from pacdiag.numerics.mixing import vote_errors
-from pacdiag.passes.class_pass import mixture_errors
+from pacdiag.passes.class_pass import pool_errors
+from pacdiag.passes.pool import Pool
 from pacdiag.predictions.keywords import from_arguments
 from tests.helpers import noisy_logits, refused, words
 
@@ -253,7 +254,7 @@ def test_candidates():
     predictions = from_arguments({"logits": LOGITS}, LABELS, None, None, 0)
     for predictor, found in [
         ("vote", vote_errors(LOGITS.argmax(-1), LABELS, weights)),
-        ("average", mixture_errors(predictions, weights)),
+        ("average", pool_errors(predictions, list(map(Pool, weights)))),
     ]:
         assert found.tolist() == [errors_of(predictor, w, slice(None)) for w in weights]
 

@@ -1,7 +1,6 @@
 """The compiled kernels, against the NumPy code and SciPy; and the progress bar of a pass."""
 
 import dataclasses
-import io
 import os
 import subprocess
 import sys
@@ -13,9 +12,10 @@ from scipy import optimize, special, stats
 
 import pacdiag
 from pacdiag.numerics import tiling
-from pacdiag.passes import temperature
-from pacdiag.passes.backends import compiled
+from pacdiag.passes import compiled, temperature
 from pacdiag.passes.class_pass import class_pass
+from pacdiag.passes.moments import evaluate
+from pacdiag.passes.pool import Pool
 from pacdiag.passes.temperature import fit_temperatures, tempered
 from pacdiag.scoring.scores import source
 
@@ -49,7 +49,7 @@ def columns(logits, labels):
 
 
 def test_exp_is_good_to_an_ulp():
-    from pacdiag.passes.backends.kernels import exp
+    from pacdiag.passes.kernels import exp
 
     @numba.njit
     def each(values):
@@ -126,12 +126,12 @@ def test_tiles_threads_and_chosen_rows_change_no_bit(classes, monkeypatch):
     logits[2, 5, 1] = -np.inf
     predictions, everything = predictions_of(labels, logits=logits), np.arange(len(labels))
     temperatures = np.array([0.5, 1, 2, 3])
-    expected = vars(class_pass(predictions, WEIGHTS)[0])
+    expected = vars(class_pass(predictions, Pool(WEIGHTS))[0])
     table, highest = tempered(predictions, everything, temperatures)
     monkeypatch.setattr(tiling, "TILE_SIZE", 37 * classes)
     monkeypatch.setenv("PACDIAG_THREADS", "3")
     for rows in everything[::-3], everything[::50], everything:
-        for name, found in vars(class_pass(predictions, WEIGHTS, rows)[0]).items():
+        for name, found in vars(class_pass(predictions, Pool(WEIGHTS), rows)[0]).items():
             assert_array_equal(found, expected[name][..., rows], err_msg=name)
         again = tempered(predictions, rows, temperatures)
         assert_array_equal(again[0], table[:, rows])
@@ -171,9 +171,9 @@ def test_the_ceiling_is_above_the_maximum(seed):
     predictions, rows = predictions_of(labels, logits=logits), np.arange(30)
     best = 1 / fit_temperatures(predictions, rows)[0]
     inverses = best * np.r_[1, np.geomspace(0.5, 2, 40)]
-    top, *points = temperature._evaluate(predictions, rows, [0] * 41, inverses)
-    assert any(point.reach < 0.9 for point in points)
-    assert all(temperature._Search(point, True).ceiling() >= top.value for point in points)
+    top, *points = evaluate(predictions, rows, [0] * 41, inverses)
+    assert any(temperature._Search(point).reach < 0.9 for point in points)
+    assert all(temperature._Search(point).ceiling() >= top.value for point in points)
 
 
 @narrow_and_wide
@@ -210,23 +210,10 @@ def test_the_choice_of_path(monkeypatch):
             pacdiag.score(logits, labels)
 
 
-def test_small_inputs_import_neither_numba_nor_tqdm():
+def test_small_inputs_do_not_import_numba():
     code = (
         "import sys, numpy, pacdiag; pacdiag.score(numpy.zeros((2, 500, 3), 'f'));"
-        "assert not {'numba', 'tqdm'} & set(sys.modules)"
+        "assert 'numba' not in sys.modules"
     )
     environment = {**os.environ, "PACDIAG_COMPILED": ""}
     subprocess.run([sys.executable, "-c", code], check=True, env=environment)
-
-
-@pytest.mark.parametrize(
-    ("terminal", "patience", "shown"), [(True, 0, True), (False, 0, False), (True, 1e6, False)]
-)
-def test_progress_is_for_slow_passes_on_a_terminal(terminal, patience, shown, monkeypatch):
-    stream = io.StringIO()
-    stream.isatty = lambda: terminal
-    monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(tiling, "_PATIENCE", patience)
-    monkeypatch.setattr(tiling, "TILE_SIZE", 700)
-    pacdiag.score(*ensemble(7))
-    assert ("Reading class scores" in stream.getvalue()) if shown else not stream.getvalue()

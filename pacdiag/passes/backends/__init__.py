@@ -1,1 +1,1 @@
-"""Where a pass runs: in compiled kernels, on a GPU, or in blocks on a Dask cluster."""
+"""Class scores that are not in this process's arrays: on a GPU, on a Dask cluster, or in shards."""

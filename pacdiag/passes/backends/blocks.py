@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from pacdiag._errors import InputError, Unavailable, needing_extra
-from pacdiag._types import Array, Floats
-from pacdiag.passes.backends.stores import Store
-from pacdiag.passes.class_pass import ClassColumns, class_pass
+from pacdiag._types import Array
+from pacdiag.passes.class_pass import class_pass
+from pacdiag.passes.columns import ClassColumns
+from pacdiag.passes.pool import Pool
+from pacdiag.passes.store import Store
 from pacdiag.predictions.predictions import Predictions
 
 #: Rows fetched for further passes are kept up to this size; the last two fetches always are.
@@ -24,6 +26,8 @@ _SWEEP = 0.25
 
 _T = TypeVar("_T")
 Members: TypeAlias = Sequence[Array]
+#: A block's number, and the bytes of the rows fetched from it, which are empty for all of them.
+_Key: TypeAlias = tuple[int, bytes]
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ class Runner:
                 from distributed import Client
             if not isinstance(self.client, Client):
                 raise InputError(
-                    f"client must be a dask.distributed.Client; got {self.client!r:.80}."
+                    f"client must be a dask.distributed.Client; got {self.client!r:.80}.",
+                    code="bad_option",
+                    option="client",
                 )
 
     def run(self, tasks: Sequence[tuple[Callable[[Any], _T], Any]]) -> list[_T]:
@@ -54,7 +60,10 @@ class Runner:
         from dask.base import compute
 
         if self.client is not None and self.client.status != "running":
-            raise Unavailable("The Dask client is closed, so the predictions cannot be read.")
+            raise Unavailable(
+                "The Dask client is closed, so the predictions cannot be read.",
+                code="client_closed",
+            )
         return list(compute(*values, scheduler=self.client))
 
 
@@ -67,6 +76,8 @@ class Block(NamedTuple):
 
 
 class Blocks(Store):
+    """Blocks that are scored where they are read, and cached here for any further pass."""
+
     def __init__(self, blocks: Sequence[Block], runner: Runner) -> None:
         self._blocks, self._runner = blocks, runner
         self._edges = np.cumsum([0, *(block.size for block in blocks)])
@@ -74,27 +85,24 @@ class Blocks(Store):
         self.forget()
 
     def forget(self) -> None:
-        self._cache: OrderedDict[tuple[int, bytes], Members] = OrderedDict()
+        self._cache: OrderedDict[_Key, Members] = OrderedDict()
+        self._cached_bytes = 0
         self._tile = threading.local()
 
-    def class_pass(self, predictions: Predictions, weights: Floats) -> tuple[ClassColumns, float]:
+    def score(self, predictions: Predictions, pool: Pool, out: ClassColumns) -> list[float]:
         spans = list(pairwise(self._edges))
         tasks = []
         for block, (start, stop) in zip(self._blocks, spans, strict=True):
             labels = None if predictions.labels is None else predictions.labels[start:stop]
             shell = bare(predictions, labels)
-            tasks.append((partial(_score, block.read, shell, weights), block.source))
-        found = []
-        for result, span in zip(self._runner.run(tasks), spans, strict=True):
+            tasks.append((partial(_score, block.read, shell, pool), block.source))
+        drifts = []
+        for result, (start, stop) in zip(self._runner.run(tasks), spans, strict=True):
             # A block with a fault is scored again here, where its examples' numbers are known.
-            found.append(result or class_pass(predictions, weights, np.arange(*span)))
-        columns: dict[str, Any] = {
-            name: None
-            if value is None
-            else np.concatenate([getattr(part, name) for part, _ in found], axis=-1)
-            for name, value in vars(found[0][0]).items()
-        }
-        return ClassColumns(**columns), max(drift for _, drift in found)
+            columns, drift = result or class_pass(predictions, pool, np.arange(start, stop))
+            out.put(slice(start, stop), columns)
+            drifts.append(drift)
+        return drifts
 
     def fetch(self, m: int, rows: Array) -> Array:
         # A pass asks for the same rows of one member after another.
@@ -104,41 +112,41 @@ class Blocks(Store):
             with self._lock:
                 tile.pieces = self._pieces(wanted)
             tile.rows, tile.order = rows.copy(), order
-        joined = np.concatenate([members[m][own] for members, own in tile.pieces])
+        joined = np.concatenate([members[m][places] for members, places in tile.pieces])
         return np.asarray(joined[tile.order])
 
     def _pieces(self, rows: Array) -> list[tuple[Members, Array | slice]]:
         """Return, block by block, arrays that hold these sorted rows, and where they hold them."""
         sweep = len(rows) >= _SWEEP * (rows[-1] - rows[0] + 1)
-        places: dict[tuple[int, bytes], Array | slice] = {}
+        owners = np.searchsorted(self._edges, rows, side="right") - 1
+        numbers, firsts = np.unique(owners, return_index=True)
+        places: dict[_Key, Array | slice] = {}
         missing = {}
-        for b, (low, high) in enumerate(pairwise(np.searchsorted(rows, self._edges))):
-            if low == high:
-                continue
-            block, own = self._blocks[b], rows[low:high] - self._edges[b]
-            whole = sweep or (b, b"") in self._cache
-            key = (b, b"" if whole else own.tobytes())
-            places[key] = own if whole else slice(None)
+        for b, part in zip(numbers.tolist(), np.split(rows, firsts[1:]), strict=True):
+            block, offsets = self._blocks[b], part - self._edges[b]
+            if sweep or (b, b"") in self._cache:
+                key, read = (b, b""), block.read
+                places[key] = offsets
+            else:
+                key, read = (b, offsets.tobytes()), partial(_gather, block.read, offsets)
+                places[key] = slice(None)
             if key not in self._cache:
-                read = block.read if whole else partial(_gather, block.read, own)
                 missing[key] = (read, block.source)
         if missing:
-            self._cache.update(zip(missing, self._runner.run(list(missing.values())), strict=True))
+            fetched = self._runner.run(list(missing.values()))
+            self._cache.update(zip(missing, fetched, strict=True))
+            self._cached_bytes += sum(map(_bytes_of, fetched))
         for key in places:
             self._cache.move_to_end(key)
-        pieces = [(self._cache[key], own) for key, own in places.items()]
-        if missing:
-            self._trim()
+        pieces = [(self._cache[key], where) for key, where in places.items()]
+        while self._cached_bytes > CACHE_BYTES and len(self._cache) > 2:
+            _, oldest = self._cache.popitem(last=False)
+            self._cached_bytes -= _bytes_of(oldest)
         return pieces
 
-    def _trim(self) -> None:
-        sizes = [sum(member.nbytes for member in members) for members in self._cache.values()]
-        excess = sum(sizes) - CACHE_BYTES
-        for size in sizes[:-2]:
-            if excess <= 0:
-                break
-            self._cache.popitem(last=False)
-            excess -= size
+
+def _bytes_of(members: Members) -> int:
+    return sum(member.nbytes for member in members)
 
 
 def bare(predictions: Predictions, labels: Array | None) -> Predictions:
@@ -156,11 +164,12 @@ def bare(predictions: Predictions, labels: Array | None) -> Predictions:
 
 
 def _score(
-    read: Callable[[Any], Members], shell: Predictions, weights: Floats, source: Any
+    read: Callable[[Any], Members], shell: Predictions, pool: Pool, source: Any
 ) -> tuple[ClassColumns, float] | None:
+    """Return a block's columns and drift, or None if its class scores have a fault."""
     members = tuple(read(source))
     try:
-        return class_pass(dataclasses.replace(shell, members=members), weights)
+        return class_pass(dataclasses.replace(shell, members=members), pool)
     except InputError:
         return None
 

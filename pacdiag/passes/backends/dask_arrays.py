@@ -9,8 +9,8 @@ import numpy as np
 from pacdiag._errors import InputError, needing_extra
 from pacdiag._types import Array
 from pacdiag.passes.backends.blocks import Block, Blocks, Members, Runner
-from pacdiag.passes.backends.stores import arrays_in, filled
-from pacdiag.predictions.arrays import as_numbers
+from pacdiag.passes.backends.outlines import filled
+from pacdiag.predictions.arrays import arrays_in, as_numbers
 from pacdiag.predictions.predictions import Predictions
 
 #: The user's chunks along the examples are kept, and split where a block would exceed this.
@@ -24,11 +24,17 @@ def is_dask(value: Any) -> bool:
 def check_lazy(array: Any, what: str) -> None:
     """Refuse what can be seen to be wrong without computing anything."""
     if not hasattr(array, "shape") or array.dtype.kind not in "biuf":
-        raise InputError(f"{what} must be arrays of real numbers, if any is a Dask array.")
+        raise InputError(
+            f"{what} must be arrays of real numbers, if any is a Dask array.",
+            code="not_numbers",
+            option=what,
+        )
     if any(map(math.isnan, array.shape)):
         raise InputError(
             f"{what} has shape {array.shape}, with unknown chunk sizes. Call its "
-            ".compute_chunk_sizes() first."
+            ".compute_chunk_sizes() first.",
+            code="unknown_chunks",
+            option=what,
         )
 
 
@@ -44,7 +50,9 @@ def from_dask(
     else:
         arrays = [da.asarray(array) for array in arrays_in(value)]
         if len({array.shape for array in arrays}) > 1:
-            raise InputError("With Dask arrays, all members must have the very same shape.")
+            raise InputError(
+                "With Dask arrays, all members must have the very same shape.", code="shapes_differ"
+            )
         stack = da.stack(arrays)
     step = max(1, BLOCK_BYTES * stack.shape[1] // stack.nbytes)
     sizes = [min(step, size - done) for size in stack.chunks[1] for done in range(0, size, step)]
@@ -56,9 +64,12 @@ def from_dask(
     edges = np.cumsum([0, *sizes]) * (math.prod(stack.shape[2:]) // math.prod(row_shape))
     blocks = []
     for source, start, stop in zip(sources, edges[:-1], edges[1:], strict=True):
-        own = None if kept is None else kept[slice(*np.searchsorted(kept, [start, stop]))] - start
-        if size := int(stop - start) if own is None else len(own):
-            blocks.append(Block(partial(_members, row_shape, own), source, size))
+        rows, size = None, int(stop - start)
+        if kept is not None:
+            first, last = np.searchsorted(kept, [start, stop])
+            rows, size = kept[first:last] - start, int(last - first)
+        if size > 0:
+            blocks.append(Block(partial(_members, row_shape, rows), source, size))
     return filled(outline, Blocks(blocks, runner), [stack.dtype] * len(stack))
 
 

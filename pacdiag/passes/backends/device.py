@@ -7,11 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacdiag._types import Array, Floats
+from pacdiag._types import Array
 from pacdiag.numerics.mixing import TIE
-from pacdiag.passes.backends.stores import Store, arrays_in, filled
-from pacdiag.passes.class_pass import ClassColumns, class_pass
-from pacdiag.predictions.arrays import as_array
+from pacdiag.passes.backends.outlines import filled
+from pacdiag.passes.class_pass import class_pass
+from pacdiag.passes.columns import ClassColumns
+from pacdiag.passes.pool import Pool
+from pacdiag.passes.store import Store
+from pacdiag.predictions.arrays import arrays_in, as_array
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.values import ROUNDING, SUM_TOLERANCE
 
@@ -32,7 +35,7 @@ def from_tensors(
 
 
 class Tensors(Store):
-    """A tensor a member. Leading axes, such as batch and time, count as one axis of rows."""
+    """One tensor per member. Leading axes, such as batch and time, count as one axis of rows."""
 
     def __init__(
         self, tensors: Sequence[Tensor], row_shapes: Sequence[tuple[int, ...]], kept: Array | None
@@ -55,31 +58,27 @@ class Tensors(Store):
         block = self._tensors[m][self._index(rows)]
         return as_array(block if block.dtype == torch.float64 else block.float(), "A tensor")
 
-    def class_pass(self, predictions: Predictions, weights: Floats) -> tuple[ClassColumns, float]:
+    def score(self, predictions: Predictions, pool: Pool, out: ClassColumns) -> list[float]:
         assert predictions.n_classes is not None
         n, labels = predictions.n_examples, predictions.labels
-        step = max(1, TILE_SIZE // (len(weights) * predictions.n_classes))
-        rho = torch.tensor(weights, dtype=self._wide, device=self._device)
+        step = max(1, TILE_SIZE // (len(pool.weights) * predictions.n_classes))
+        rho = torch.tensor(pool.weights, dtype=self._wide, device=self._device)
         are_logits = predictions.kinds[0] == "logits"
-        out: dict[str, Any] = {"log_likelihoods": None, "mixture_brier": None}
-        drift = 0.0
+        drifts = []
         for start in range(0, n, step):
             rows = np.arange(start, min(start + step, n))
             index = self._index(rows)
             scores = torch.stack(
                 [_wide_rows(t[index], self._wide, are_logits) for t in self._tensors]
             )
-            probs, logs, valid, distance = _normalised(scores, are_logits)
+            probs, logs, valid, drift = _normalised(scores, are_logits)
             if not valid:  # the pass on the host finds the fault, and has the words for it
-                class_pass(predictions, weights, rows)
-            drift = max(drift, distance)
+                class_pass(predictions, pool, rows)
+            drifts.append(drift)
             truth = None if labels is None else torch.tensor(labels[rows], device=self._device)
             for name, tensor in _columns(scores, probs, logs, rho, truth).items():
-                if start == 0:
-                    dtype = np.float64 if tensor.is_floating_point() else np.int32
-                    out[name] = np.empty((*tensor.shape[:-1], n), dtype)
-                out[name][..., start : start + step] = tensor.cpu().numpy()
-        return ClassColumns(**out), drift
+                getattr(out, name)[..., start : start + step] = tensor.cpu().numpy()
+        return drifts
 
 
 def widest_float(device: torch.device) -> torch.dtype:
@@ -97,7 +96,9 @@ def _wide_rows(block: Tensor, wide: torch.dtype, are_logits: bool) -> Tensor:
         return block
     if are_logits:
         return torch.stack([-block, block], dim=1).clamp(max=0)
-    return torch.stack([torch.where(block > 1 + ROUNDING, -1, (1 - block).clamp(min=0)), block], 1)
+    # A probability above 1 gets a negative complement, for which the row is then refused.
+    complement = torch.where(block > 1 + ROUNDING, -1, (1 - block).clamp(min=0))
+    return torch.stack([complement, block], dim=1)
 
 
 def _normalised(scores: Tensor, are_logits: bool) -> tuple[Tensor, Tensor, bool, float]:

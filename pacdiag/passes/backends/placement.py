@@ -7,8 +7,8 @@ from pacdiag._errors import InputError
 from pacdiag._types import CLASS_SCORES, Array, Kind
 from pacdiag.passes.backends.blocks import Runner
 from pacdiag.passes.backends.dask_arrays import check_lazy, from_dask, is_dask
-from pacdiag.passes.backends.stores import arrays_in, each_array, stand_in
-from pacdiag.predictions.arrays import as_array, split_members
+from pacdiag.passes.backends.outlines import stand_ins
+from pacdiag.predictions.arrays import arrays_in, as_array, split_members
 from pacdiag.predictions.keywords import from_arguments
 from pacdiag.predictions.labels import read_labels
 from pacdiag.predictions.predictions import Predictions
@@ -26,9 +26,14 @@ def in_place(
     if client is not None and not any(map(_holds_dask, given.values())):
         raise InputError(
             "client= applies to Dask arrays and to pacdiag.Shards, and these predictions are "
-            "neither. Leave it out, or wrap them with dask.array.from_array."
+            "neither. Leave it out, or wrap them with dask.array.from_array.",
+            code="inapplicable_option",
+            option="client",
         )
-    given = {k: v if k in CLASS_SCORES else _computed(v, runner) for k, v in given.items()}
+    given = {
+        name: value if name in CLASS_SCORES else _computed(value, runner)
+        for name, value in given.items()
+    }
     beside = {name: _computed(value, runner) for name, value in beside.items()}
 
     kind: Kind = "probs" if given["logits"] is None else "logits"
@@ -39,15 +44,14 @@ def in_place(
     elif not (arrays_in(value) and all(map(is_on_device, arrays_in(value)))):
         return from_arguments(given, member_axis=member_axis, **beside)
 
-    outlined = {**given, kind: each_array(stand_in, value)}
+    outlined = {**given, kind: stand_ins(value)}
     outline = from_arguments(outlined, member_axis=member_axis, **beside)
     member = split_members(outlined[kind], kind, member_axis)[1][0]
     kept = _kept(member, kind, beside["labels"], beside["ignore_label"])
     if _holds_dask(value):
         return from_dask(value, member_axis, outline, kept, runner)
-    from pacdiag.passes.backends.device import (
-        from_tensors,  # torch is loaded: these are its tensors
-    )
+    # This imports torch, which is loaded already, since these are its tensors.
+    from pacdiag.passes.backends.device import from_tensors
 
     return from_tensors(value, member_axis, outline, kept)
 

@@ -169,48 +169,59 @@ def score_narrow(
 
 
 @_compiled()
-def moments_wide(block: Array, labels: Array, b: float32, sums: Floats) -> float:
-    """Sum what a temperature 1 / b needs, and return the widest range of a row's logits.
+def moments_wide(block: Array, rows: Array, labels: Array, b: float32, sums: Floats) -> None:
+    """Sum what a temperature 1 / b needs, on the listed rows of a block.
 
-    With z = logit - peak and x = exp(b z), the four rows of ``sums`` get the label's z and the sums
-    of x, x z and x z**2.
+    With z = logit - peak and x = exp(b z), the six rows of ``sums`` get the label's z, the range of
+    z, and the sums of x, x z, x z**2 and x z**3.
     """
-    mass, widest = np.empty(block.shape[1], float32), float32(0)
-    for i in range(len(block)):
-        low, peak = _extremes(block, i)
-        widest = max(widest, peak - low)
-        total, first, second = 0.0, 0.0, 0.0
+    mass = np.empty(block.shape[1], float32)
+    for i, row in enumerate(rows):
+        low, peak = _extremes(block, row)
+        total, first, second, third = 0.0, 0.0, 0.0, 0.0
         for k in range(block.shape[1]):
-            mass[k] = exp(b * (block[i, k] - peak))
+            mass[k] = exp(b * (block[row, k] - peak))
         for k in range(block.shape[1]):
-            x, z = mass[k], block[i, k] - peak
-            total, first, second = _add(total, x), _add(first, x * z), _add(second, x * z * z)
-        sums[0, i] = block[i, labels[i]] - peak
-        sums[1, i], sums[2, i], sums[3, i] = total, first, second
-    return float(widest)
+            x, z = mass[k], block[row, k] - peak
+            total, first = _add(total, x), _add(first, x * z)
+            second, third = _add(second, x * z * z), _add(third, x * z * z * z)
+        sums[0, i], sums[1, i] = block[row, labels[i]] - peak, peak - low
+        sums[2, i], sums[3, i], sums[4, i], sums[5, i] = total, first, second, third
 
 
 @_compiled()
-def moments_narrow(block: Array, labels: Array, b: float32, sums: Floats) -> float:
-    """As `moments_wide`."""
+def moments_narrow(block: Array, rows: Array, labels: Array, b: float32, sums: Floats) -> None:
+    """As `moments_wide`. Its few terms let the derivatives be summed in float32."""
     n_classes = block.shape[1]
-    strip, peak = np.empty((n_classes, _STRIP), float32), np.empty(_STRIP, float32)
-    predicted, lowest = np.empty(_STRIP, int32), np.zeros(_STRIP, float32)
-    mass = np.empty(_STRIP, float32)
-    for start in range(0, len(block), _STRIP):
-        rows = slice(start, start + _STRIP)
-        part, label = block[rows], labels[rows]
-        _load_strip(part, strip, peak, predicted)
-        at_label, total, first, second = sums[0, rows], sums[1, rows], sums[2, rows], sums[3, rows]
-        for i in range(len(part)):
-            at_label[i], total[i], first[i], second[i] = part[i, label[i]] - peak[i], 0, 0, 0
+    strip, mass = np.empty((n_classes, _STRIP), float32), np.empty(_STRIP, float32)
+    low, peak = np.empty(_STRIP, float32), np.empty(_STRIP, float32)
+    total, powers = np.empty(_STRIP), np.empty((3, _STRIP), float32)
+    for start in range(0, len(rows), _STRIP):
+        size = min(_STRIP, len(rows) - start)
+        for i in range(size):
+            row = np.uintp(rows[start + i])  # unsigned, or each use would test for a negative index
+            for k in range(n_classes):
+                strip[k, i] = block[row, k]
+        low.fill(np.inf)
+        peak.fill(-np.inf)
         for k in range(n_classes):
-            for i in range(len(part)):
-                z, low = strip[k, i] - peak[i], lowest[i]
-                strip[k, i], mass[i], lowest[i] = z, exp(b * z), z if z < low else low
-            for i in range(len(part)):
-                x, z = mass[i], strip[k, i]
-                total[i] += x
-                first[i] += x * z
-                second[i] += x * z * z
-    return -float(_extremes(lowest.reshape(1, _STRIP), 0)[0])
+            for i in range(size):
+                x, least, most = strip[k, i], low[i], peak[i]
+                low[i], peak[i] = x if x < least else least, x if x > most else most
+        total.fill(0)
+        powers.fill(0)
+        for k in range(n_classes):
+            for i in range(size):
+                mass[i] = exp(b * (strip[k, i] - peak[i]))
+            for i in range(size):
+                total[i] += mass[i]
+            for i in range(size):
+                x, z = mass[i], strip[k, i] - peak[i]
+                powers[0, i] += x * z
+                powers[1, i] += x * z * z
+                powers[2, i] += x * z * z * z
+        for i in range(size):
+            j = np.uintp(start + i)
+            sums[0, j], sums[1, j] = strip[labels[j], i] - peak[i], peak[i] - low[i]
+            sums[2, j], sums[3, j] = total[i], powers[0, i]
+            sums[4, j], sums[5, j] = powers[1, i], powers[2, i]

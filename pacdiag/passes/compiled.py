@@ -16,12 +16,15 @@ _chosen: WeakKeyDictionary[Predictions, ModuleType | None] = WeakKeyDictionary()
 
 
 def is_single(scores: Array) -> bool:
-    """Whether arithmetic on these scores is float32, which is all that the kernels do."""
-    return scores.dtype.kind == "f" and scores.itemsize <= 4
+    """Say whether arithmetic on a member is float32, which is all that the kernels do.
+
+    Binary scores without a class axis are widened as they are read.
+    """
+    return scores.ndim == 2 and scores.dtype.kind == "f" and scores.itemsize <= 4
 
 
 def kernels_for(predictions: Predictions) -> ModuleType | None:
-    """Return `pacdiag.passes.backends.kernels`, or None for NumPy.
+    """Return `pacdiag.passes.kernels`, or None for NumPy.
 
     The two round differently, and a later pass must reproduce the first. So the choice is made
     once, for the whole block. The environment variable PACDIAG_COMPILED, 0 or 1, forces it.
@@ -34,9 +37,13 @@ def kernels_for(predictions: Predictions) -> ModuleType | None:
 def _choose(predictions: Predictions) -> ModuleType | None:
     setting = os.environ.get("PACDIAG_COMPILED", "").strip()
     if setting not in ("", "0", "1"):
-        raise InputError(f"PACDIAG_COMPILED must be 0 or 1; got {setting!r}.")
+        raise InputError(
+            f"PACDIAG_COMPILED must be 0 or 1; got {setting!r}.",
+            code="bad_option",
+            option="PACDIAG_COMPILED",
+        )
     assert predictions.n_classes is not None
-    served = sum(member.ndim == 2 and is_single(member) for member in predictions.members)
+    served = sum(map(is_single, predictions.members))
     values = served * predictions.n_examples * predictions.n_classes
     if setting == "0" or (not setting and values < LEAST_VALUES):
         return None
@@ -46,6 +53,9 @@ def _choose(predictions: Predictions) -> ModuleType | None:
         if not setting:
             return None
         raise InputError(
-            f"PACDIAG_COMPILED=1 needs numba, which comes with the extra 'fast' ({error})."
+            f"PACDIAG_COMPILED=1 needs numba, which comes with the extra 'fast' ({error}).",
+            code="missing_extra",
+            option="PACDIAG_COMPILED",
+            extra="fast",
         ) from error
-    return importlib.import_module("pacdiag.passes.backends.kernels")
+    return importlib.import_module("pacdiag.passes.kernels")
