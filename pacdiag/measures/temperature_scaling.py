@@ -10,9 +10,10 @@ from pacdiag._types import Array, Floats
 from pacdiag.measures.calibration import ece_of
 from pacdiag.measures.confidence import mixture_outcomes
 from pacdiag.measures.estimates import difference, estimates, halves
+from pacdiag.passes.log_probs import normalised
 from pacdiag.passes.temperature import fit_temperatures
 from pacdiag.predictions.assemble import assemble
-from pacdiag.scoring.log_probs import map_log_probs, mixture, normalised
+from pacdiag.scoring.log_probs import map_log_probs, mixture
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores, source
 
 
