@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from pacdiag._errors import Unavailable
 from pacdiag._types import Array, Floats
 from pacdiag.losses.base import Loss, Terms, without
 from pacdiag.numerics.mixing import active
@@ -28,8 +29,9 @@ class Evidence(NamedTuple):
 class ConvexLoss(Loss):
     """A convex function of a weighted average, with one value per member and example.
 
-    Such a loss has a Jensen gap that is never negative, optimal weights and a regime test. A
-    subclass gives `averaged`, `loss_of`, `best_weights` and `evidence`; the rest follows.
+    Such a loss has a Jensen gap that is never negative, and optimal weights. A subclass gives
+    `averaged`, `loss_of` and `best_weights`, and the rest follows. With `evidence` it also gets a
+    regime test.
     """
 
     #: True if this is the loss of smoothed members; see `comparable`.
@@ -51,9 +53,9 @@ class ConvexLoss(Loss):
         ``start`` is a guess at the answer, which a solver may ignore.
         """
 
-    @abstractmethod
     def evidence(self, prior: Floats) -> Evidence:
         """Test whether some mixture has a lower true loss than every member."""
+        raise Unavailable(f"{self.title} has no regime test.", code="no_regime_test")
 
     def comparable(self: _C, needed_for: str) -> _C:
         """Return this loss or, if every member's is infinite, a smoothed one that is finite."""

@@ -1,6 +1,5 @@
-"""Each measure against its definition, written out the slow way."""
+"""The regime test and the objectives of the weights, against their definitions."""
 
-import decimal
 import itertools
 import math
 
@@ -11,97 +10,7 @@ from scipy import optimize, special, stats
 
 import pacdiag
 from tests.helpers import noisy_logits, refused_with
-
-RHO = np.array([0.5, 0.3, 0.2])
-
-
-def variance(values, weights=RHO):
-    return weights @ (values - weights @ values) ** 2
-
-
-def assert_estimates(result, **terms):
-    for name, values in terms.items():
-        assert getattr(result, name) == approx(values.mean(), abs=1e-12), name
-        interval = stats.norm.interval(0.9, values.mean(), stats.sem(values))
-        assert getattr(result, f"{name}_interval") == approx(interval, abs=1e-12), name
-
-
-def test_log_decomposition():
-    scores = pacdiag.score(*noisy_logits(), weights=RHO)
-    p = np.exp(scores.log_likelihoods)
-    ratios = p / p.max(axis=0)
-    r = RHO @ ratios
-    gibbs, ensemble = RHO @ -np.log(p), -np.log(RHO @ p)
-    tight = (np.log(r) / (1 - r) ** 2 + 1 / (r * (1 - r))) * variance(ratios)
-    best = -np.log(p[np.log(p).mean(axis=1).argmax()])
-    assert_estimates(
-        pacdiag.decompose(scores, confidence_level=0.9),
-        gibbs_loss=gibbs,
-        ensemble_loss=ensemble,
-        jensen_gap=gibbs - ensemble,
-        diversity=variance(ratios) / 2,
-        tight_diversity=tight,
-        gain=best - ensemble,
-        corollary_5_margin=tight - gibbs + best,
-    )
-
-
-@pytest.mark.parametrize("lead", [1e-7, 1e-3, 0.1, 0.11, 1, 50])
-def test_tight_diversity_against_sixty_digits(lead):
-    with decimal.localcontext(decimal.Context(prec=60)):
-        low = decimal.Decimal(-lead).exp()
-        r = (1 + low) / 2
-        exact = (r.ln() / (1 - r) ** 2 + 1 / (r * (1 - r))) * ((1 - low) / 2) ** 2
-    result = pacdiag.decompose(pacdiag.score(log_likelihoods=[[0.0], [-lead]]))
-    assert result.tight_diversity == approx(float(exact), rel=1e-8, abs=0)
-
-
-def test_squared_decomposition():
-    rng = np.random.default_rng(0)
-    means, y = rng.normal(size=(3, 50)), rng.normal(size=50)
-    scores = pacdiag.score(means=means, labels=y, weights=RHO)
-    result = pacdiag.decompose(scores, confidence_level=0.9)
-    assert_estimates(
-        result,
-        gibbs_loss=RHO @ (means - y) ** 2,
-        ensemble_loss=(RHO @ means - y) ** 2,
-        jensen_gap=variance(means),
-        diversity=variance(means),
-    )
-    assert result.corollary_5 == (result.gain > 0)
-
-
-def test_zero_one_decomposition():
-    logits, labels = noisy_logits(examples=200)
-    votes = logits.argmax(-1)
-    shares = np.tensordot(RHO, np.eye(4)[votes], 1).round(9)
-    wrong = (votes != labels).astype(float)
-    scores = pacdiag.score(logits, labels, weights=RHO)
-    result = pacdiag.decompose(scores, "zero_one", confidence_level=0.9)
-    assert_estimates(
-        result,
-        gibbs_loss=RHO @ wrong,
-        ensemble_loss=shares.argmax(-1) != labels,
-        diversity=variance(wrong),
-    )
-    assert result.tied_share == ((shares == shares.max(-1, keepdims=True)).sum(-1) > 1).mean() > 0
-    assert result.ensemble_loss <= 4 * (result.gibbs_loss - result.diversity)
-
-
-@pytest.mark.parametrize(("members", "holds"), [(3, False), (4, False), (5, True)])
-def test_corollary_5_needs_five_voters_even_with_disjoint_errors(members, holds):
-    scores = pacdiag.score(votes=np.eye(members, dtype=int), labels=[0] * members)
-    assert pacdiag.decompose(scores).corollary_5 is holds
-
-
-def test_hard_zeros():
-    table = [[-np.inf, -1.0], [-1.0, -2.0]]
-    scores = pacdiag.score(log_likelihoods=table)
-    assert pacdiag.decompose(scores).jensen_gap == math.inf
-    assert pacdiag.decompose(scores, weights=[0, 1]).gibbs_loss == 1.5
-    assert pacdiag.fit_weights(scores, "bayes").weights.tolist() == [0, 1]
-    impossible = pacdiag.decompose(pacdiag.score(log_likelihoods=[[-np.inf], [-np.inf]]))
-    assert (impossible.jensen_gap, impossible.diversity) == (None, 0)
+from tests.measures.definitions import RHO
 
 
 def test_a_pool_of_infinite_losses_is_smoothed_if_the_classes_are_known():
@@ -204,36 +113,6 @@ def test_objectives():
         assert (fit.kl, fit.ensemble_loss) == approx((kl, parts.ensemble_loss))
         assert fit.first_order_objective == approx(parts.gibbs_loss + kl / 60)
         assert fit.second_order_objective == approx(parts.gibbs_loss - parts.diversity + kl / 30)
-
-
-def test_calibration_uncertainty_and_disagreement():
-    logits, labels = noisy_logits(examples=300)
-    probs = special.softmax(logits, -1)
-    mixture = np.tensordot(RHO, probs, 1)
-    right, confidence = mixture.argmax(-1) == labels, mixture.max(-1)
-    bins = [(k / 15 < confidence) & (confidence <= (k + 1) / 15) for k in range(15)]
-    report = pacdiag.diagnose(logits, labels, weights=RHO, alpha=0.1)
-    ece = sum(b.mean() * abs(right[b].mean() - confidence[b].mean()) for b in bins if b.any())
-    assert report.calibration.ece == approx(ece)
-    brier = ((mixture - np.eye(4)[labels]) ** 2).sum(-1)
-    assert_estimates(report.calibration, accuracy=right, brier_score=brier)
-    assert_estimates(
-        report.uncertainty,
-        total=stats.entropy(mixture, axis=-1),
-        epistemic=RHO @ special.rel_entr(probs, mixture).sum(-1),
-    )
-    pairs = itertools.combinations(logits.argmax(-1), 2)
-    assert report.disagreement == approx(np.mean([a != b for a, b in pairs]))
-
-
-def test_regression_uncertainty_is_the_variance_of_the_mixture():
-    result = pacdiag.uncertainty(pacdiag.score(means=[[0.0], [4.0]], scales=[1.0, 3.0]))
-    assert (result.aleatoric, result.epistemic, result.total) == (5, 4, 9)
-
-
-def test_identical_members_have_no_epistemic_uncertainty():
-    logits = noisy_logits(members=1)[0].astype(np.float32).repeat(2, axis=0)
-    assert pacdiag.uncertainty(pacdiag.score(logits)).epistemic == 0
 
 
 @pytest.mark.parametrize(("dtype", "scale"), [(np.float16, 4), (np.float32, 15)])

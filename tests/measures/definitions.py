@@ -1,0 +1,18 @@
+"""Definitions that several tests write out the slow way."""
+
+import numpy as np
+from pytest import approx  # noqa: PT013
+from scipy import stats
+
+RHO = np.array([0.5, 0.3, 0.2])
+
+
+def variance(values, weights=RHO):
+    return weights @ (values - weights @ values) ** 2
+
+
+def assert_estimates(result, **terms):
+    for name, values in terms.items():
+        assert getattr(result, name) == approx(values.mean(), abs=1e-12), name
+        interval = stats.norm.interval(0.9, values.mean(), stats.sem(values))
+        assert getattr(result, f"{name}_interval") == approx(interval, abs=1e-12), name
