@@ -1,5 +1,6 @@
 """The code blocks of each page run in order, and print the text blocks that follow them."""
 
+import gc
 import os
 import re
 import subprocess
@@ -54,6 +55,9 @@ def test_code(page, capsys, monkeypatch, tmp_path):
             printed = run_shell(code) if language == "sh" else run_python(code, names, capsys)
             for excerpt in shown.split("...\n"):
                 assert excerpt in printed
+    # A file that the page left open warns when it is collected. Make that fail this page's test.
+    names.clear()
+    gc.collect()
 
 
 def test_links():
