@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 _NEEDS = {
     "pacdiag/torch": ("torch", "safetensors", "pooch"),
+    "pacdiag/cli/train_run.py": ("torch", "safetensors", "pooch"),
     "tests/torch": ("torch", "safetensors", "pooch"),
     "pacdiag/passes/backends/device.py": ("torch",),
     "pacdiag/passes/kernels.py": ("numba",),

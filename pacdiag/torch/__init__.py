@@ -8,10 +8,11 @@ from pacdiag._errors import needing_extra
 with needing_extra("torch"):
     from pacdiag.torch import corruptions, datasets, landscape, methods, models
     from pacdiag.torch.engine.ensemble import Ensemble
+    from pacdiag.torch.engine.history import Epoch
     from pacdiag.torch.engine.loop import TrainingDiverged
     from pacdiag.torch.losses import second_order_loss
     from pacdiag.torch.prediction import predict
-    from pacdiag.torch.runs import Epoch, Run, load_run
+    from pacdiag.torch.runs import Run, load_run
     from pacdiag.torch.training import fit
 
 __all__ = [

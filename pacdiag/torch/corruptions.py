@@ -90,8 +90,8 @@ def conditions(
     >>> list(conditions(members, data, names=["fog"], severities=[1, 5]))
     ['clean', ('fog', 1), ('fog', 5)]
     """
-    chosen, levels = _listed(names), [_severity(level) for level in _listed(severities)]
-    for name in chosen:
+    names, levels = _listed(names), [_severity(level) for level in _listed(severities)]
+    for name in names:
         check_choice("The corruption", name, NAMES)
     seed = check_count("seed", seed, 0)
     if isinstance(data, Data):
@@ -99,22 +99,30 @@ def conditions(
         inputs = _shaped(inputs)
         mean, sd = (inputs.new_tensor(v).view(-1, 1, 1) for v in (data.mean, data.sd))
         if not {len(mean), len(sd)} <= {1, inputs.shape[1]} or not (sd > 0).all():
-            raise InputError("mean and sd need one value or one for each channel, with sd above 0.")
+            raise InputError(
+                "mean and sd need one value or one for each channel, with sd above 0.",
+                code="bad_option",
+                option="data",
+            )
     elif isinstance(data, tuple | list) and len(data) == 2:
         inputs, labels, classes = _shaped(data[0]), data[1], None
         mean, sd = inputs.new_zeros(1), inputs.new_ones(1)
     else:
-        raise InputError("data must be a datasets.Data, or a pair (images in [0, 1], labels).")
+        raise InputError(
+            "data must be a datasets.Data, or a pair (images in [0, 1], labels).",
+            code="not_a_pair",
+            option="data",
+        )
     images = _checked(inputs * sd + mean)
 
-    found: dict[str | tuple[str, int], Predictions] = {
+    predictions: dict[str | tuple[str, int], Predictions] = {
         "clean": predict(members, (inputs, labels), classes=classes)
     }
-    for key in dict.fromkeys((name, level) for name in chosen for level in levels):
+    for key in dict.fromkeys((name, level) for name in names for level in levels):
         inputs = _corrupted(images, *key, seed).sub_(mean).div_(sd)
-        found[key] = predict(members, (inputs, labels), classes=classes)
-        del inputs
-    return found
+        predictions[key] = predict(members, (inputs, labels), classes=classes)
+        del inputs  # before the next set is made
+    return predictions
 
 
 def _corrupted(images: Tensor, name: str, severity: int, seed: int) -> Tensor:
@@ -122,10 +130,8 @@ def _corrupted(images: Tensor, name: str, severity: int, seed: int) -> Tensor:
     values = [row[severity - 1] for row in parameters]
     rng = torch.Generator().manual_seed(derived(seed, NAMES.index(name), severity))
     precision = torch.promote_types(images.dtype, torch.float32)
-    result, size = (
-        images.new_empty(images.shape),
-        max(_BATCH_PIXELS // max(images.shape[2:]) ** 2, 1),
-    )
+    result = images.new_empty(images.shape)
+    size = max(_BATCH_PIXELS // max(images.shape[2:]) ** 2, 1)
     with torch.autocast(images.device.type, enabled=False):
         for start in range(0, len(images), size):
             batch = images[start : start + size].to(precision).clamp(0, 1).contiguous()
@@ -134,14 +140,17 @@ def _corrupted(images: Tensor, name: str, severity: int, seed: int) -> Tensor:
 
 
 def _listed(values: Any) -> list[Any]:
-    return (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    )
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return list(values)
+    return [values]
 
 
 def _severity(value: object) -> int:
-    if (severity := check_count("severity", value)) > 5:
-        raise InputError(f"severity must be from 1 to 5; got {value!r}.")
+    severity = check_count("severity", value)
+    if severity > 5:
+        raise InputError(
+            f"severity must be from 1 to 5; got {value!r}.", code="bad_option", option="severity"
+        )
     return severity
 
 
@@ -149,15 +158,20 @@ def _shaped(images: Any) -> Tensor:
     if isinstance(images, np.ndarray) and images.dtype.kind in "fiu":
         images = torch.from_numpy(images.copy())
     if not isinstance(images, Tensor):
-        raise InputError(f"The images must be a tensor, not a {type(images).__name__}.")
+        raise InputError(
+            f"The images must be a tensor, not a {type(images).__name__}.", code="not_a_tensor"
+        )
     if images.ndim != 4 or images.shape[1] not in (1, 3) or min(images.shape[2:]) < 8:
         raise InputError(
             "The images must be [n, channels, height, width], with 1 or 3 channels and at least 8 "
-            f"pixels a side; got {list(images.shape)}."
+            f"pixels a side; got {list(images.shape)}.",
+            code="not_images",
+            shape=tuple(images.shape),
         )
     if not images.is_floating_point():
         raise InputError(
-            f"The images must be floats in [0, 1]; got {images.dtype}. Divide bytes by 255."
+            f"The images must be floats in [0, 1]; got {images.dtype}. Divide bytes by 255.",
+            code="bad_pixels",
         )
     return images.detach()
 
@@ -169,6 +183,9 @@ def _checked(given: Any) -> Tensor:
         if not -_ROUNDING <= low <= high <= 1 + _ROUNDING:
             raise InputError(
                 f"The images must lie in [0, 1]; they run from {low:g} to {high:g}. Divide bytes "
-                "by 255. Undo any standardisation, or give conditions a Data with its mean and sd."
+                "by 255. Undo any standardisation, or give conditions a Data with its mean and sd.",
+                code="bad_pixels",
+                low=low,
+                high=high,
             )
     return images

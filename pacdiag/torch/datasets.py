@@ -8,7 +8,8 @@ import gzip
 import os
 import tarfile
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -102,11 +103,14 @@ def load(name: str, folder: str | os.PathLike[str] | None = None) -> Data:
     place = _SYSTEM_FOLDER if folder is None else Path(folder).expanduser()
     files = _read(place, name, origin)
     if files is None and folder is None:
-        files = _read(place := _download(origin), name, origin)
+        place = _download(origin)
+        files = _read(place, name, origin)
     if files is None:
         raise InputError(
             f"{place}: {name} is not here. It needs {', '.join(origin.checksums)}, packed or "
-            "unpacked. The CIFARs' Python versions are pickles, and are never read."
+            "unpacked. The CIFARs' Python versions are pickles, and are never read.",
+            code="dataset_not_found",
+            file=str(place),
         )
     named = [(f"{place}, {file}", data) for file, data in zip(origin.files, files, strict=True)]
     if name == "fashion-mnist":
@@ -114,7 +118,7 @@ def load(name: str, folder: str | os.PathLike[str] | None = None) -> Data:
     size = 10 if name == "cifar10" else 100
     classes = tuple(files[-1].decode(errors="replace").split())
     if len(classes) != size:
-        raise InputError(f"{named[-1][0]}: it names {len(classes)} classes, not {size}.")
+        raise _damaged(named[-1][0], f"it names {len(classes)} classes, not {size}.")
     train, test = _cifar_pair(named[:-2], size), _cifar_pair(named[-2:-1], size)
     return Data(train, test, classes, crop_and_flip, _CIFAR_MEAN, _CIFAR_SD)
 
@@ -139,38 +143,60 @@ def _download(origin: _Origin) -> Path:
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Could not download {origin.url}{file} to {cache}: {error} Fetch it yourself, and "
-                "pass its folder (--data)."
+                "pass its folder (--data).",
+                code="download_failed",
+                file=file,
             ) from None
     return cache
 
 
 def _read(folder: Path, name: str, origin: _Origin) -> list[bytes] | None:
     """Return the contents of the origin's files, or None if they are not in this folder."""
-    path = folder
-    try:
-        for place in folder, folder / name, folder / origin.folder, folder / name / origin.folder:
-            found = [
-                next((p for p in (place / file, place / f"{file}.gz") if p.is_file()), None)
-                for file in origin.files
-            ]
-            if None not in found:
-                contents = []
-                for path in filter(None, found):
-                    data = path.read_bytes()
-                    contents.append(gzip.decompress(data) if path.suffix == ".gz" else data)
-                return contents
-            path = place / next(iter(origin.checksums))
-            if path.name.endswith(".tar.gz") and path.is_file():
-                with tarfile.open(path, "r|gz") as archive:
-                    held = {
-                        Path(entry.name).name: stream.read()
-                        for entry in archive
-                        if entry.isfile() and (stream := archive.extractfile(entry))
-                    }
-                return [held[file] for file in origin.files]
-    except (OSError, EOFError, KeyError, zlib.error, tarfile.TarError) as error:
-        raise InputError(f"{path}: the file is cut off, damaged or unreadable ({error}).") from None
+    for place in folder, folder / name, folder / origin.folder, folder / name / origin.folder:
+        with _reading(place):
+            paths = [path for file in origin.files if (path := _plain_or_gzipped(place / file))]
+            archive = place / next(iter(origin.checksums))
+            has_archive = archive.name.endswith(".tar.gz") and archive.is_file()
+        if len(paths) == len(origin.files):
+            return [_file_contents(path) for path in paths]
+        if has_archive:
+            return _archive_contents(archive, origin.files)
     return None
+
+
+def _plain_or_gzipped(path: Path) -> Path | None:
+    for candidate in path, path.with_name(f"{path.name}.gz"):
+        if candidate.is_file():
+            return candidate
+    return None
+
+
+def _file_contents(path: Path) -> bytes:
+    with _reading(path):
+        data = path.read_bytes()
+        return gzip.decompress(data) if path.suffix == ".gz" else data
+
+
+def _archive_contents(path: Path, files: Sequence[str]) -> list[bytes]:
+    contents = {}
+    with _reading(path), tarfile.open(path, "r|gz") as archive:
+        for entry in archive:
+            if entry.isfile() and (stream := archive.extractfile(entry)):
+                contents[Path(entry.name).name] = stream.read()
+        return [contents[file] for file in files]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, KeyError, zlib.error, tarfile.TarError) as error:
+        problem = f"the file is cut off, damaged or unreadable ({error})."
+        raise _damaged(str(path), problem) from None
+
+
+def _damaged(place: str, problem: str) -> InputError:
+    return InputError(f"{place}: {problem}", code="damaged_file", file=place)
 
 
 def _idx_pair(images: tuple[str, bytes], labels: tuple[str, bytes]) -> _Pair:
@@ -179,7 +205,7 @@ def _idx_pair(images: tuple[str, bytes], labels: tuple[str, bytes]) -> _Pair:
     for (place, data), header in (images, (0x803, n, 28, 28)), (labels, (0x801, n)):
         start = np.array(header, ">u4").tobytes()
         if not data.startswith(start) or len(data) != len(start) + np.prod(header[1:]):
-            raise InputError(f"{place}: is cut off, or does not match the {n:,} labels.")
+            raise _damaged(place, f"is cut off, or does not match the {n:,} labels.")
         parts.append(torch.tensor(np.frombuffer(data, np.uint8, offset=len(start))))
     return parts[0].view(n, 1, 28, 28) / 255, _checked(parts[1], 10, labels[0])
 
@@ -189,7 +215,7 @@ def _cifar_pair(files: Sequence[tuple[str, bytes]], n_classes: int) -> _Pair:
     pixels, labels = [], []
     for place, data in files:
         if not data or len(data) % (start + 3072):
-            raise InputError(f"{place}: is cut off, or is not in the CIFAR binary format.")
+            raise _damaged(place, "is cut off, or is not in the CIFAR binary format.")
         rows = torch.tensor(np.frombuffer(data, np.uint8)).view(-1, start + 3072)
         pixels.append(rows[:, start:])
         labels.append(_checked(rows[:, start - 1], n_classes, place))
@@ -200,5 +226,5 @@ def _cifar_pair(files: Sequence[tuple[str, bytes]], n_classes: int) -> _Pair:
 
 def _checked(labels: Tensor, n_classes: int, place: str) -> Tensor:
     if (labels >= n_classes).any():
-        raise InputError(f"{place}: holds the label {labels.max()}, for {n_classes} classes.")
+        raise _damaged(place, f"holds the label {labels.max()}, for {n_classes} classes.")
     return labels.long()

@@ -1,6 +1,6 @@
 """Fort et al.'s tools for the loss landscape. `methods.Trajectory` gives the checkpoints."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,10 @@ _RANK = 5
 def _weights(networks: list[nn.Module]) -> Tensor:
     rows = [flat(network).cpu().double() for network in networks]
     if len({len(row) for row in rows}) != 1:
-        raise InputError("This needs networks of one architecture, and at least one.")
+        raise InputError(
+            "This needs networks of one architecture, and at least one.",
+            code="another_architecture",
+        )
     return torch.stack(rows)
 
 
@@ -78,34 +81,55 @@ def subspace_samples(
     """
     check_choice("kind", kind, _SCALES)
     scale = check_positive("scale", _SCALES[kind] if scale is None else scale)
-    weights = _weights(networks := list(checkpoints))
-    last, mean, template = weights[-1], weights.mean(0), networks[-1]
+    networks = list(checkpoints)
+    weights, template = _weights(networks), networks[-1]
     if kind in ("diagonal", "low_rank") and len(weights) < 2:
-        raise InputError(f"The {kind} sampler needs at least two checkpoints.")
+        raise InputError(
+            f"The {kind} sampler needs at least two checkpoints.",
+            code="too_few_checkpoints",
+            option="checkpoints",
+        )
     if kind == "dropout" and scale >= 1:
-        raise InputError("The dropout sampler's scale is its highest rate, and must be below 1.")
+        raise InputError(
+            "The dropout sampler's scale is its highest rate, and must be below 1.",
+            code="bad_option",
+            option="scale",
+        )
     if train is None and any(isinstance(part, BATCH_NORM) for part in template.modules()):
-        raise InputError("This network has BatchNorm: pass train=, for each sample's statistics.")
-    axes = torch.linalg.svd(weights - mean, full_matrices=False).Vh[: min(_RANK, len(weights) - 1)]
+        raise InputError(
+            "This network has BatchNorm: pass train=, for each sample's statistics.",
+            code="no_training_data",
+            option="train",
+        )
 
-    def draw() -> Tensor:
-        reach, z = scale * float(torch.rand(())), torch.randn_like(last)
-        if kind == "random":
-            return last + reach * z / z.norm()  # type: ignore[no-any-return]
-        if kind == "dropout":
-            return nn.functional.dropout(last, reach)
-        if kind == "diagonal":
-            return mean + reach * weights.std(0, correction=0) * z
-        return mean + scale * z[: len(axes)] @ axes  # type: ignore[no-any-return]
-
-    like, dtype = flat(template), float_type(template)
+    sampler, like = _sampler(kind, weights, scale), flat(template)
+    drawn = []
     with randomness.seeded(check_count("seed", seed, 0)):
-        made = [
-            with_weights(template, draw().to(like)) for _ in range(check_count("samples", samples))
-        ]
-        for network in made if train is not None else ():
-            batches = (
-                devices.moved(x, like.device, dtype) for x, _ in in_order(train, 256, "train")
-            )
-            refresh_batch_norm(network, (inputs for inputs in batches if len(inputs) > 1))
-    return made
+        for _ in range(check_count("samples", samples)):
+            reach, z = scale * float(torch.rand(())), torch.randn_like(weights[-1])
+            drawn.append(with_weights(template, sampler(reach, z).to(like)))
+        if train is not None:
+            for network in drawn:
+                refresh_batch_norm(network, _batches(train, like.device, float_type(template)))
+    return drawn
+
+
+def _sampler(kind: str, weights: Tensor, scale: float) -> Callable[[float, Tensor], Tensor]:
+    """Return a function from ``s U`` and z to a sample."""
+    last, mean = weights[-1], weights.mean(0)
+    if kind == "random":
+        return lambda reach, z: last + reach * z / z.norm()
+    if kind == "dropout":
+        return lambda reach, _: nn.functional.dropout(last, reach)
+    if kind == "diagonal":
+        sd = weights.std(0, correction=0)
+        return lambda reach, z: mean + reach * sd * z
+    rank = min(_RANK, len(weights) - 1)
+    axes = torch.linalg.svd(weights - mean, full_matrices=False).Vh[:rank]
+    return lambda _, z: mean + scale * z[: len(axes)] @ axes
+
+
+def _batches(train: Any, device: torch.device, dtype: torch.dtype) -> Iterator[Tensor]:
+    for inputs, _ in in_order(train, 256, "train"):
+        if len(inputs) > 1:  # BatchNorm needs two examples
+            yield devices.moved(inputs, device, dtype)

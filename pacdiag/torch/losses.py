@@ -1,11 +1,19 @@
 """The second-order training losses: pure functions, for any training loop."""
 
-import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from pacdiag._errors import InputError, check_choice, check_not_negative
+from pacdiag.torch.engine.likelihoods import (
+    class_log_likelihoods,
+    gaussian_log_likelihoods,
+    residuals,
+    widened,
+)
+from pacdiag.torch.engine.tasks import CLASSIFICATION, GAUSSIAN, REGRESSION, Task
 
 
 def second_order_loss(
@@ -68,104 +76,102 @@ def second_order_loss(
     """
     weight = check_not_negative("diversity_weight", diversity_weight)
     if sum(given is not None for given in (logits, log_likelihoods, means)) != 1:
-        raise InputError("Pass exactly one of logits, log_likelihoods and means.")
+        raise InputError(
+            "Pass exactly one of logits, log_likelihoods and means.", code="not_one_kind"
+        )
     if scales is not None and means is None:
-        raise InputError("scales go with means=.")
-    if means is not None:
-        choices = ("squared",) if scales is None else ("log", "squared")
-        check_choice("loss", loss := loss or choices[0], choices)
-        errors = residuals(_members(means, "means"), _labels(labels))
-        if scales is None or loss == "squared":
-            return squared_objective(errors, weight)
-        log_scales = torch.as_tensor(scales, dtype=errors.dtype, device=errors.device).log()
-        if log_scales.ndim and log_scales.numel() != errors.numel():
-            raise InputError("scales must be one number, or shaped like the means.")
-        log_scales = log_scales.reshape_as(errors) if log_scales.ndim else log_scales
-        return _log_objective(gaussian_log_likelihoods(errors, log_scales), tight, weight)
+        raise InputError("scales go with means=.", code="bad_option", option="scales")
 
-    check_choice("loss", loss := loss or "log", ("log", "zero_one"))
-    if logits is None:
-        table = widened(_members(log_likelihoods, "log_likelihoods"))
+    if means is None:
+        chosen = _loss_named(loss, CLASSIFICATION)
+        if logits is None:
+            terms = widened(_by_member(log_likelihoods, "log_likelihoods"))
+        else:
+            terms = class_log_likelihoods(_by_member(logits, "logits"), _shared(labels))
     else:
-        table = class_log_likelihoods(_members(logits, "logits"), _labels(labels))
-    if loss == "log":
-        return _log_objective(table, tight, weight)
-    wrong = -table.expm1().mean(0)
-    return (wrong - weight * wrong * (1 - wrong)).mean()
+        chosen = _loss_named(loss, REGRESSION if scales is None else GAUSSIAN)
+        terms = residuals(_by_member(means, "means"), _shared(labels))
+        if scales is not None and not chosen.takes_residuals:
+            terms = gaussian_log_likelihoods(terms, _log_scales(scales, terms))
+    return chosen.value(terms, tight, weight)
 
 
-def _members(values: object, what: str) -> Tensor:
+def _loss_named(name: str | None, task: Task) -> "TrainingLoss":
+    """Return the loss of this name, or the first that suits the task."""
+    suited = {key: loss for key, loss in LOSSES.items() if task in loss.tasks}
+    name = name or next(iter(suited))
+    check_choice("loss", name, suited)
+    return suited[name]
+
+
+def _by_member(values: object, what: str) -> Tensor:
     if not isinstance(values, Tensor):
-        raise InputError(f"{what} must be one tensor: torch.stack the members' outputs.")
+        raise InputError(
+            f"{what} must be one tensor: torch.stack the members' outputs.",
+            code="not_a_tensor",
+            option=what,
+        )
     if values.ndim < 2 or values.numel() == 0:
-        raise InputError(f"{what} has shape {tuple(values.shape)}; it starts [members, batch].")
+        raise InputError(
+            f"{what} has shape {tuple(values.shape)}; it starts [members, batch].",
+            code="bad_output_shape",
+            option=what,
+            shape=tuple(values.shape),
+        )
     return values
 
 
-def _labels(labels: object) -> Tensor:
+def _shared(labels: object) -> Tensor:
+    """Return the labels with a first axis of 1, which stands for all the members."""
     if not isinstance(labels, Tensor):
-        raise InputError(f"labels must be a tensor; got {type(labels).__name__}.")
+        raise InputError(
+            f"labels must be a tensor; got {type(labels).__name__}.",
+            code="not_a_tensor",
+            option="labels",
+        )
     return labels[None]
 
 
-def widened(values: Tensor) -> Tensor:
-    """Return float32 for half precision, in which neither sums nor exponentials are safe."""
-    return values if values.dtype == torch.float64 else values.float()
+def _log_scales(scales: Tensor | float, errors: Tensor) -> Tensor:
+    log_scales = torch.as_tensor(scales, dtype=errors.dtype, device=errors.device).log()
+    if log_scales.ndim == 0:
+        return log_scales
+    if log_scales.numel() != errors.numel():
+        raise InputError(
+            "scales must be one number, or shaped like the means.",
+            code="bad_option",
+            option="scales",
+        )
+    return log_scales.reshape_as(errors)
 
 
-def _aligned(outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Drop last axes of one column. ``labels`` starts with an axis of 1 or of the members."""
-    if labels.ndim > 2 and labels.shape[-1] == 1:
-        labels = labels[..., 0]
-    if outputs.shape[1:] == (*labels.shape[1:], 1):
-        outputs = outputs[..., 0]
-    return widened(outputs), labels
+class TrainingLoss(NamedTuple):
+    """One kind of second-order loss, of [members, batch] log-likelihoods or residuals."""
+
+    tasks: tuple[Task, ...]
+    #: From the terms, ``tight`` and the diversity weight to what `second_order_loss` returns.
+    value: Callable[[Tensor, bool, float], Tensor]
+    takes_residuals: bool = False
+    #: If there is one, a cheaper function with the gradient that `for_step` needs.
+    shortcut: Callable[[Tensor, Tensor, bool, float], Tensor] | None = None
+
+    def for_step(self, terms: Tensor, member_losses: Tensor, tight: bool, weight: float) -> Tensor:
+        """Return a number with the gradient of the loss times the number of members."""
+        if self.shortcut is not None:
+            return self.shortcut(terms, member_losses, tight, weight)
+        return len(terms) * self.value(terms, tight, weight)
 
 
-def _mismatch(outputs: Tensor, labels: Tensor, expected: str) -> InputError:
-    return InputError(
-        f"The members' outputs have shape {tuple(outputs.shape)}, for labels of shape "
-        f"{tuple(labels.shape[1:])}. They must be {expected}."
-    )
-
-
-def class_log_likelihoods(logits: Tensor, labels: Tensor) -> Tensor:
-    """Return [members, batch] from logits, and labels of shape [1 or members, batch]."""
-    if logits.ndim > 2 and logits.shape[1:] == labels.shape[1:] and logits.shape[-1] > 1:
-        raise _mismatch(logits, labels, "class scores, with one index for each label, not one-hot")
-    logits, labels = _aligned(logits, labels)
-    if logits.shape[1:] == labels.shape[1:]:
-        logits = torch.stack([torch.zeros_like(logits), logits], -1)
-    if logits.shape[1:-1] != labels.shape[1:]:
-        raise _mismatch(logits, labels, "[members, batch, classes], with labels [batch]")
-    if labels.is_floating_point():
-        raise InputError("Class labels must be integers: convert them with .long().")
-    index = labels.long()[..., None].expand(*logits.shape[:-1], 1)
-    try:
-        return logits.log_softmax(-1).gather(-1, index).squeeze(-1)
-    except RuntimeError as error:  # looking at the labels first would stall a GPU
-        if "out of bounds" not in str(error):
-            raise
-        raise InputError(f"Labels must run from 0 to {logits.shape[-1] - 1}: {error}") from None
-
-
-def residuals(means: Tensor, labels: Tensor) -> Tensor:
-    """Return mean minus label, for labels of shape [1 or members, batch]."""
-    means, labels = _aligned(means, labels)
-    if means.shape[1:] != labels.shape[1:]:
-        raise _mismatch(means, labels, "[members, batch], with labels [batch]")
-    return means - labels.to(means.dtype)
-
-
-def gaussian_log_likelihoods(errors: Tensor, log_scales: Tensor) -> Tensor:
-    return -((errors / log_scales.exp()).square() + math.log(2 * math.pi)) / 2 - log_scales
-
-
-def squared_objective(errors: Tensor, weight: float) -> Tensor:
+def _squared_loss(errors: Tensor, tight: bool, weight: float) -> Tensor:
     return (1 - weight) * errors.square().mean() + weight * errors.mean(0).square().mean()
 
 
-def _log_objective(log_likelihoods: Tensor, tight: bool, weight: float) -> Tensor:
+def _tandem_loss(log_likelihoods: Tensor, tight: bool, weight: float) -> Tensor:
+    wrong = -log_likelihoods.expm1().mean(0)
+    return (wrong - weight * wrong * (1 - wrong)).mean()
+
+
+def _log_loss(log_likelihoods: Tensor, tight: bool, weight: float) -> Tensor:
     if weight == 0:
         return -log_likelihoods.mean()
     finite = log_likelihoods.clamp(min=torch.finfo(log_likelihoods.dtype).min)
@@ -176,10 +182,24 @@ def _log_objective(log_likelihoods: Tensor, tight: bool, weight: float) -> Tenso
     return -torch.add(log_likelihoods, diversity, alpha=weight).mean()
 
 
-def emphasis(log_likelihoods: Tensor, tight: bool, weight: float) -> Tensor:
-    """Return the weight of each cross-entropy term: all that an update needs of the log loss."""
+def _reweighted_cross_entropy(
+    log_likelihoods: Tensor, member_losses: Tensor, tight: bool, weight: float
+) -> Tensor:
+    if weight == 0:
+        return member_losses.sum()
     ratios, _, scaled = _spreads(log_likelihoods.detach(), tight)
-    return torch.ones_like(ratios).addcmul_(scaled, ratios, value=2 * weight)
+    emphasis = torch.ones_like(ratios).addcmul_(scaled, ratios, value=2 * weight)
+    return (log_likelihoods * emphasis).sum() * (-len(ratios) / ratios.numel())
+
+
+SQUARED = TrainingLoss((REGRESSION, GAUSSIAN), _squared_loss, takes_residuals=True)
+#: A task's default is the first loss here that suits it.
+LOSSES = {
+    "log": TrainingLoss((CLASSIFICATION, GAUSSIAN), _log_loss, shortcut=_reweighted_cross_entropy),
+    "squared": SQUARED,
+    "zero_one": TrainingLoss((CLASSIFICATION,), _tandem_loss),
+}
+LIKELIHOOD_LOSSES = {name: loss for name, loss in LOSSES.items() if not loss.takes_residuals}
 
 
 def _spreads(log_likelihoods: Tensor, tight: bool) -> tuple[Tensor, Tensor, Tensor]:

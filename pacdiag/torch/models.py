@@ -77,7 +77,9 @@ def resnet20(
 
 
 def _with_dropout(network: nn.Module, rate: float) -> nn.Module:
-    for name, layer in list(network.named_modules()) if rate else ():
+    if not rate:
+        return network
+    for name, layer in list(network.named_modules()):
         if isinstance(layer, nn.Conv2d | nn.Linear):
             network.set_submodule(name, nn.Sequential(nn.Dropout(rate), layer))
     return network
@@ -105,6 +107,8 @@ class _Block(nn.Module):
 def _image(shape: Sequence[int], name: str) -> Sequence[int]:
     if len(shape) != 3 or min(shape[1:]) < 4:
         raise InputError(
-            f"{name} takes images of [channels, height, width], 4 by 4 or more; got {shape}."
+            f"{name} takes images of [channels, height, width], 4 by 4 or more; got {shape}.",
+            code="not_images",
+            shape=tuple(shape),
         )
     return shape

@@ -1,7 +1,7 @@
 """``predict``: any modules' outputs, as `pacdiag.diagnose` reads them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -16,11 +16,11 @@ from pacdiag._storage import written_atomically
 from pacdiag.predictions.assemble import assemble
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.torch.engine import devices
-from pacdiag.torch.engine.batches import in_order
+from pacdiag.torch.engine.batches import in_order, no_examples
 from pacdiag.torch.engine.ensemble import Ensemble
+from pacdiag.torch.engine.likelihoods import gaussian_parts, widened
 from pacdiag.torch.engine.modules import evaluating, float_type, output_of
-from pacdiag.torch.engine.tasks import gaussian_parts, task_named
-from pacdiag.torch.losses import widened
+from pacdiag.torch.engine.tasks import GAUSSIAN, task_named
 from pacdiag.torch.runs import Run
 
 
@@ -68,40 +68,55 @@ def predict(
     """
     if isinstance(members, Run):
         task, members = task or members.task, members.members
-    chosen, named = task_named(task or "classification"), _named(members)
+    chosen_task, named = task_named(task or "classification"), _named(members)
     if out is not None and Path(out).suffix != ".npz":
-        raise InputError(f"out must name a .npz file; got {os.fspath(out)!r}.")
+        raise InputError(
+            f"out must name a .npz file; got {os.fspath(out)!r}.", code="bad_option", option="out"
+        )
     place = devices.choose_device(device)
+    batches = in_order(data, check_count("batch_size", batch_size), "data")
+    outputs, labels = _run(list(named.values()), batches, place)
 
-    parts: list[list[Tensor]] = [[] for _ in named]
-    labels = []
-    with ExitStack() as stack:
-        for module in named.values():
-            stack.enter_context(_borrowed(module, place))
-        for inputs, own in in_order(data, check_count("batch_size", batch_size), "data"):
-            for outputs, module in zip(parts, named.values(), strict=True):
-                batch = devices.moved(inputs, place, float_type(module))
-                outputs.append(widened(output_of(module, batch)).cpu())
-            if own is not None:
-                labels.append(widened(own).cpu() if own.is_floating_point() else own.cpu())
-    if not parts[0]:
-        raise InputError("data is empty.")
-
-    values, scales = [torch.cat(outputs) for outputs in parts], None
-    if chosen.name == "gaussian":
-        pairs = [gaussian_parts(outputs) for outputs in values]
-        values, scales = [mean for mean, _ in pairs], [log.exp().numpy() for _, log in pairs]
+    scales = None
+    if chosen_task is GAUSSIAN:
+        pairs = [gaussian_parts(columns) for columns in outputs]
+        outputs = [means for means, _ in pairs]
+        scales = [log_scales.exp().numpy() for _, log_scales in pairs]
     predictions = assemble(
         list(named),
-        [chosen.kind] * len(named),
-        [outputs.numpy() for outputs in values],
-        torch.cat(labels).numpy() if labels else None,
+        [chosen_task.kind] * len(named),
+        [values.numpy() for values in outputs],
+        None if labels is None else labels.numpy(),
         scales,
         classes,
     )
     if out is not None:
         _save(predictions, Path(out))
     return predictions
+
+
+def _run(
+    modules: Sequence[nn.Module],
+    batches: Iterable[tuple[Tensor, Tensor | None]],
+    device: torch.device,
+) -> tuple[list[Tensor], Tensor | None]:
+    """Return each module's outputs and the labels, if any, on the CPU."""
+    output_batches: list[list[Tensor]] = [[] for _ in modules]
+    label_batches = []
+    with ExitStack() as stack:
+        for module in modules:
+            stack.enter_context(_borrowed(module, device))
+        for inputs, labels in batches:
+            for outputs, module in zip(output_batches, modules, strict=True):
+                batch = devices.moved(inputs, device, float_type(module))
+                outputs.append(widened(output_of(module, batch)).cpu())
+            if labels is not None:
+                labels = widened(labels) if labels.is_floating_point() else labels
+                label_batches.append(labels.cpu())
+    if not output_batches[0]:
+        raise no_examples("data")
+    all_labels = torch.cat(label_batches) if label_batches else None
+    return [torch.cat(outputs) for outputs in output_batches], all_labels
 
 
 def _named(members: Any) -> dict[str, nn.Module]:
@@ -112,7 +127,11 @@ def _named(members: Any) -> dict[str, nn.Module]:
     else:
         named = {}
     if not named or not all(isinstance(module, nn.Module) for module in named.values()):
-        raise InputError("members must be a Run, an Ensemble, or a list or dict of modules.")
+        raise InputError(
+            "members must be a Run, an Ensemble, or a list or dict of modules.",
+            code="not_a_module",
+            option="members",
+        )
     return named
 
 
@@ -135,6 +154,6 @@ def _save(predictions: Predictions, path: Path) -> None:
         "member_names": predictions.names,
         "classes": predictions.class_names,  # as text, since the labels are indices by now
     }
-    held: dict[str, Any] = {k: np.asarray(v) for k, v in arrays.items() if v is not None}
+    arrays = {key: np.asarray(values) for key, values in arrays.items() if values is not None}
     with written_atomically(path) as stream:
-        np.savez(stream, **held)
+        np.savez(stream, **arrays)

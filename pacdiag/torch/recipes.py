@@ -7,35 +7,19 @@ import runpy
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
-import torch
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import nn
 
-from pacdiag._errors import InputError, check_not_negative, check_positive
-from pacdiag.torch import models
-from pacdiag.torch.engine.schedules import Schedule
+from pacdiag._errors import InputError
+from pacdiag.torch.engine.optimizers import Recipe
+from pacdiag.torch.models import lenet5, mlp, resnet20
 
-
-class Recipe(NamedTuple):
-    """How a network is trained, unless flags of the same names say otherwise."""
-
-    optimizer: str = "adam"
-    lr: float | None = None
-    weight_decay: float = 0.0
-    schedule: str | Schedule = "cosine"
-    batch_size: int = 128
-
-    def make_optimizer(self, parameters: list[nn.Parameter]) -> Optimizer:
-        usual = 1e-3 if self.optimizer == "adam" else 0.1
-        rate = check_positive("--lr", usual if self.lr is None else self.lr)
-        decay = check_not_negative("--weight-decay", self.weight_decay)
-        if self.optimizer == "adam":
-            return torch.optim.Adam(parameters, rate, weight_decay=decay, fused=True)
-        return torch.optim.SGD(parameters, rate, 0.9, weight_decay=decay, nesterov=True, fused=True)
-
-
+_BUILT_IN: dict[str, Callable[..., nn.Module]] = {
+    "mlp": mlp,
+    "lenet5": lenet5,
+    "resnet20": resnet20,
+}
 RECIPES = {
     "mlp": Recipe(schedule="constant", batch_size=100),
     "lenet5": Recipe(),
@@ -43,41 +27,37 @@ RECIPES = {
 }
 
 
-def built_in_inputs(name: str, inputs: Tensor) -> Tensor:
-    """Lay a user's inputs out as a built-in network needs them."""
-    inputs = inputs if inputs.is_floating_point() else inputs.float()
-    if name == "mlp":
-        return inputs
-    if inputs.ndim == 4 and inputs.shape[3] <= 4 < inputs.shape[1]:  # channels last
-        return inputs.permute(0, 3, 1, 2)
-    return inputs[:, None] if inputs.ndim == 3 else inputs
-
-
 def factory_named(
     name: str, shape: tuple[int, ...], outputs: int, dropout: float
 ) -> Callable[[], nn.Module]:
     """Return a built-in network's factory, or the user's ``module:factory``."""
-    if name in RECIPES:
-        return partial(getattr(models, name), shape, outputs, dropout=dropout)
+    if name in _BUILT_IN:
+        return partial(_BUILT_IN[name], shape, outputs, dropout=dropout)
     source, _, attribute = name.rpartition(":")
     if not source:
-        raise InputError(f"--model must be {', '.join(RECIPES)} or module:factory; got {name!r}.")
-    folder = os.path.dirname(os.path.abspath(source)) if source.endswith(".py") else os.getcwd()
-    sys.path.insert(0, folder)
+        raise _bad_model(f"--model must be {', '.join(_BUILT_IN)} or module:factory; got {name!r}.")
     try:
-        if source.endswith(".py"):
-            names = runpy.run_path(source)
-        else:
-            names = vars(importlib.import_module(source))
+        factory: Callable[[], nn.Module] | None = _names_in(source).get(attribute)
     except (ImportError, OSError) as error:
-        raise InputError(f"--model {name}: {error}.") from None
-    factory: Callable[[], nn.Module] | None = names.get(attribute)
+        raise _bad_model(f"--model {name}: {error}.") from None
     if factory is None:
-        raise InputError(f"--model {name}: {source} has nothing named {attribute!r}.")
+        raise _bad_model(f"--model {name}: {source} has nothing named {attribute!r}.")
     try:
         inspect.signature(factory).bind()
     except TypeError as error:
-        raise InputError(
-            f"--model {name}: it must be callable with no arguments ({error})."
-        ) from None
+        message = f"--model {name}: it must be callable with no arguments ({error})."
+        raise _bad_model(message) from None
     return factory
+
+
+def _names_in(source: str) -> dict[str, Any]:
+    """Run a file, or import a module. Either may import what lies beside it."""
+    if source.endswith(".py"):
+        sys.path.insert(0, os.path.dirname(os.path.abspath(source)))
+        return runpy.run_path(source)
+    sys.path.insert(0, os.getcwd())
+    return vars(importlib.import_module(source))
+
+
+def _bad_model(message: str) -> InputError:
+    return InputError(message, code="bad_option", option="--model")

@@ -9,20 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import ReduceLROnPlateau
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from pacdiag._errors import InputError, check_choice, check_count, check_positive, warn
+from pacdiag._errors import InputError, check_count, check_positive, warn
 from pacdiag.measures.decomposition import Decomposition, decompose
 from pacdiag.scoring.score import score
-from pacdiag.torch import methods
-from pacdiag.torch.engine import devices, distributed, randomness
+from pacdiag.torch.engine import devices, distributed, optimizers, randomness
 from pacdiag.torch.engine.batches import Source, in_order
 from pacdiag.torch.engine.ensemble import Ensemble
 from pacdiag.torch.engine.loop import Loop
-from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.method import Method, Plan, Stepper
 from pacdiag.torch.engine.schedules import Schedule
-from pacdiag.torch.engine.stepping import Plan, Stepper
-from pacdiag.torch.engine.tasks import task_named
+from pacdiag.torch.engine.tasks import Task, task_named
+from pacdiag.torch.methods.by_name import method_named
 from pacdiag.torch.prediction import predict
 from pacdiag.torch.runs import Run, finished_run
 
@@ -98,7 +97,7 @@ def fit(
     overwrite : bool
         Start again, whatever ``out`` holds.
     progress : bool
-        Show a bar on a terminal, and a line an epoch elsewhere.
+        Show a bar on a terminal, and one line per epoch elsewhere.
 
     Returns
     -------
@@ -120,87 +119,111 @@ def fit(
     >>> pacdiag.diagnose(pacdiag.torch.predict(run, data)).n_examples
     200
     """
-    method, chosen = method_named(method), task_named(task)
+    if not isinstance(method, Method):
+        method = method_named(method)
+    chosen_task = task_named(task)
     epochs, seed = check_count("epochs", epochs), check_count("seed", seed, 0)
     world = distributed.join(devices.choose_device(device))
-    if world.size > 1 and not method._distributable:
-        raise InputError(f"{method.name} runs in one process only.")
-    if chosen.squared and (prior_sd is not None or method._bayesian):
-        raise InputError("A prior needs a likelihood to weigh against: use task='gaussian'.")
+    _check_method(method, chosen_task, prior_sd, world)
     if members is None:
-        members = len(model) if isinstance(model, Ensemble) and not method._stepper else 4
-    size = method._networks(check_count("members", members))
-    if not isinstance(model, Ensemble):
-        model = Ensemble(model, size, seed=seed)
-    elif method._needs_factory():
-        raise InputError(
-            "A certificate needs new networks, as an Ensemble may have seen this data already. "
-            "Pass the factory."
-        )
-    elif len(model) != size:
-        raise InputError(f"This run trains {size} networks, but the ensemble has {len(model)}.")
+        members = len(model) if isinstance(model, Ensemble) and not method._draws_members else 4
+    ensemble = _networks_to_train(model, method, check_count("members", members), seed)
     prior_sd = None if prior_sd is None else check_positive("prior_sd", prior_sd)
     plan = Plan(
         members, epochs, seed, prior_sd, optimizer, schedule, augment, precision, compile, world
     )
+    has_validation = validation is not None
     with randomness.seeded(seed, world.device):
         source = Source(train, check_count("batch_size", batch_size), seed, world)
-        if validation is not None:
+        if has_validation:
             next(in_order(validation, batch_size, "validation", need_labels=True), None)
-        stepper = (method._stepper or Stepper)(model, method, chosen, source, plan)
-    settings = {
-        "method": method.name,
-        **dataclasses.asdict(method),
-        "task": task,
-        "members": members,
-        "prior_sd": prior_sd,
-        "epochs": epochs,
-        "seed": seed,
-        "precision": precision,
-        "augmentation": augment is not None,
-        "validation": validation is not None,
-        "layers": " ".join(type(part).__name__ for part in model[0].modules()),
-        **source.description,
-        **_optimizer_settings(stepper.optimizer),
-    }
-    schedule = stepper.make_schedule
-    scheduler = schedule(stepper.optimizer, epochs * stepper.steps) if schedule else None
+        stepper = method._stepper(ensemble, method, chosen_task, source, plan)
+    settings = _settings(stepper, has_validation)  # before a scheduler changes the optimiser's
+    scheduler = _scheduler(stepper, has_validation)
     settings["schedule"] = type(scheduler).__name__
-    if isinstance(scheduler, ReduceLROnPlateau) and validation is None:
-        raise InputError("ReduceLROnPlateau needs validation data.")
-
-    loop = Loop(stepper, scheduler, world, settings, None if out is None else Path(out))
 
     def validate() -> Decomposition:
         options: dict[str, Any] = {"task": task, "batch_size": batch_size, "device": world.device}
-        return decompose(score(predict(model, validation, **options)))
+        return decompose(score(predict(ensemble, validation, **options)))
 
+    loop = Loop(stepper, scheduler, settings, None if out is None else Path(out))
     loop.start(overwrite)
-    if validation is not None and not loop.history:
+    if has_validation and not loop.history:
         with randomness.seeded(seed, world.device):
             validate()  # a fault in the data should not cost an epoch
-    loop.train(None if validation is None else validate, progress and world.rank == 0)
-    model.zero_grad()
-    run = finished_run(model, settings, loop.history, loop.outcome)
-    if doubt := method._doubt(run.diagnostics):
-        warn(doubt, RuntimeWarning)
+    loop.train(validate if has_validation else None, progress and world.rank == 0)
+    ensemble.zero_grad()
+    run = finished_run(ensemble, method, settings, loop.history, loop.outcome)
+    if warning := method._warning(run.diagnostics):
+        warn(warning, RuntimeWarning)
     return run
 
 
-def method_named(method: str | Method) -> Method:
-    if isinstance(method, Method):
-        return method
-    check_choice("method", method, methods._BY_NAME)
-    made: Method = methods._BY_NAME[method]()
-    return made
+def _check_method(
+    method: Method, task: Task, prior_sd: float | None, world: distributed.World
+) -> None:
+    if world.size > 1 and not method._distributable:
+        raise InputError(
+            f"{method.name} runs in one process only.", code="not_distributable", method=method.name
+        )
+    if task.squared and (prior_sd is not None or method._bayesian):
+        raise InputError(
+            "A prior needs a likelihood to weigh against: use task='gaussian'.",
+            code="prior_without_likelihood",
+            option="task",
+        )
+    method._check_task(task)
 
 
-def _optimizer_settings(optimizer: Optimizer) -> dict[str, Any]:
-    ignored = ("params", "param_names", "fused", "foreach", "capturable")  # they vary by device
-    settings: dict[str, Any] = {"optimizer": type(optimizer).__name__}
-    for index, group in enumerate(optimizer.param_groups):
-        for key, value in group.items():
-            if key not in ignored:
-                shown = float(value) if isinstance(value, Tensor) else value
-                settings[f"{key} of group {index}" if index else key] = shown
-    return settings
+def _networks_to_train(
+    model: Callable[[], nn.Module] | Ensemble, method: Method, members: int, seed: int
+) -> Ensemble:
+    """Return new networks from a factory, or the user's ensemble if the method can train it."""
+    size = method._networks(members)
+    if not isinstance(model, Ensemble):
+        return Ensemble(model, size, seed=seed)
+    if method._needs_factory():
+        raise method._refusal(
+            "model",
+            "A certificate needs new networks, as an Ensemble may have seen this data already. "
+            "Pass the factory.",
+        )
+    if len(model) != size:
+        raise InputError(
+            f"This run trains {size} networks, but the ensemble has {len(model)}.",
+            code="ensemble_size",
+            option="members",
+        )
+    return model
+
+
+def _settings(stepper: Stepper, has_validation: bool) -> dict[str, Any]:
+    """Return what a checkpoint must have in common with this run, for the run to continue it."""
+    plan = stepper.plan
+    return {
+        "method": stepper.method.name,
+        **dataclasses.asdict(stepper.method),
+        "task": stepper.task.name,
+        "members": plan.members,
+        "prior_sd": plan.prior_sd,
+        "epochs": plan.epochs,
+        "seed": plan.seed,
+        "precision": plan.precision,
+        "augmentation": plan.augment is not None,
+        "validation": has_validation,
+        "layers": " ".join(type(part).__name__ for part in stepper.ensemble[0].modules()),
+        **stepper.source.description,
+        **optimizers.settings_of(stepper.optimizer),
+    }
+
+
+def _scheduler(stepper: Stepper, has_validation: bool) -> LRScheduler | None:
+    if stepper.make_schedule is None:
+        return None
+    total_steps = stepper.plan.epochs * stepper.steps_per_epoch
+    scheduler = stepper.make_schedule(stepper.optimizer, total_steps)
+    if isinstance(scheduler, ReduceLROnPlateau) and not has_validation:
+        raise InputError(
+            "ReduceLROnPlateau needs validation data.", code="no_validation", option="schedule"
+        )
+    return scheduler

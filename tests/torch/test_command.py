@@ -1,3 +1,4 @@
+import argparse
 import json
 import subprocess
 import sys
@@ -7,10 +8,15 @@ import numpy as np
 import pytest
 
 import pacdiag
+from pacdiag._versions import StoredFormat
+from pacdiag.cli import train
+from pacdiag.torch import runs, user_data
+from tests.helpers import codes, refused_with
 from tests.torch.test_datasets import write_cifar
-from tests.torch.toys import problem
+from tests.torch.toys import SAMPLES, problem
 
 INPUTS, LABELS = (part.numpy() for part in problem(400))
+USUAL = ["train", "--dataset", "own.npz", "--model", "mlp", "--out", "run", "--quiet"]
 
 
 @pytest.fixture(autouse=True)
@@ -60,27 +66,79 @@ def test_regression_without_a_split(command):
     np.savez("all.npz", x=INPUTS, y=INPUTS[:, 0])
     done = command("train", "--dataset", "all.npz", "--model", "mlp", "--out", "run", "--quiet")
     assert "80 examples\nLosses are squared error" in done.out
-    assert "Held out a random fifth" in done.err
+    notes = user_data.read(Path("all.npz"), None)[2]
+    assert codes(notes) == ["test_held_out", "task_inferred"]
+    assert done.err.splitlines() == notes
+
+
+def paths(data, prefix=""):
+    """Return the path of each value in nested JSON, with its type."""
+    if isinstance(data, dict):
+        return {path for key, value in data.items() for path in paths(value, f"{prefix}/{key}")}
+    if isinstance(data, list):
+        return {f"{prefix}[]", *(path for item in data for path in paths(item, f"{prefix}[]"))}
+    return {f"{prefix}: {type(data).__name__}"}
+
+
+def test_the_history_has_every_path_of_format_1(command):
+    flags = "--epochs 2 --validation-size 20 --method vi --option objective=bound --option draws=2"
+    assert command(*USUAL, *flags.split()).status == 0
+    sample = paths(json.loads((SAMPLES / "history-1.json").read_text()))
+    assert {"/epochs[]/jensen_gap: float", "/certificate/value: float"} < sample
+    assert sample - paths(json.loads(Path("run/history.json").read_text())) == set()
+
+
+def test_the_historys_version_follows_its_format(command, monkeypatch):
+    monkeypatch.setattr(runs, "HISTORY_FORMAT", StoredFormat("history", (dict,)))
+    command(*USUAL, "--epochs", 1)
+    assert json.loads(Path("run/history.json").read_text())["format_version"] == 2
 
 
 @pytest.mark.parametrize(
-    ("flags", "status", "message"),
+    ("flags", "code", "facts"),
     [
-        ("--dataset mnist", 2, "must be one of"),
-        ("--dataset absent.npz", 2, "absent.npz"),
-        ("--model vit", 2, "module:factory"),
-        ("--model own_nets:absent", 2, "nothing named 'absent'"),
-        ("--model lenet5", 2, "takes images"),
-        ("--train-size 301", 2, "more than the 300"),
-        ("--option tight=false", 2, "ensemble takes NAME=VALUE for none"),
-        ("--out own.npz", 2, "cannot be used as a folder"),
-        ("--optimizer sgd --lr 1e38", 1, "at step"),
+        ("--dataset mnist", "bad_option", {"saying": "'fashion-mnist'"}),
+        ("--model vit", "bad_option", {"option": "--model", "saying": "module:factory"}),
+        ("--model own_nets:absent", "bad_option", {"option": "--model", "saying": "'absent'"}),
+        ("--model lenet5", "not_images", {"shape": (6,)}),
+        ("--train-size 301", "too_few_examples", {"n_examples": 300}),
+        (
+            "--option tight=false",
+            "inapplicable_option",
+            {"option": "tight", "method": "ensemble"},
+        ),
+        ("--method hmc --lr 0.1", "inapplicable_option", {"option": "--lr", "method": "hmc"}),
+        ("--method vi --weight-decay 0.1", "weight_decay_with_prior", {"saying": "--prior-sd"}),
+        ("--out own.npz", "unusable_folder", {"file": "own.npz"}),
     ],
 )
-def test_failures_are_one_line(flags, status, message, command):
-    done = command(*f"train --dataset own.npz --model mlp --out run --quiet {flags}".split())
+def test_refusals(flags, code, facts, command):
+    parser = argparse.ArgumentParser()
+    train.register(parser.add_subparsers())
+    with refused_with(code, **facts) as caught:
+        train.run(parser.parse_args([*USUAL, *flags.split()]))
+    done = command(*USUAL, *flags.split())
+    assert (done.status, done.out) == (2, "")
+    assert done.err.splitlines()[-1] == f"pacdiag: error: {caught.value}"
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "saying"),
+    [("--dataset absent.npz", 2, "absent.npz"), ("--optimizer sgd --lr 1e38", 1, "at step")],
+)
+def test_failures_are_one_line(flags, status, saying, command):
+    done = command(*USUAL, *flags.split())
     assert (done.status, done.out) == (status, "")
-    assert message in done.err.splitlines()[-1]
+    assert saying in done.err.splitlines()[-1]
+
+
+def test_the_help_needs_no_torch():
+    script = "import sys; sys.modules.update(torch=None); import pacdiag.cli as c; c.main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "train", "--help"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "multiswag" in done.stdout
 
 
 def test_a_missing_extra_is_named():

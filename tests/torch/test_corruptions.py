@@ -12,7 +12,7 @@ from torch import nn
 import pacdiag
 from pacdiag.torch import corruptions, datasets, distortions
 from pacdiag.torch.corruptions import NAMES, conditions, corrupt
-from tests.helpers import refused
+from tests.helpers import refused_with
 
 RANDOM = {*NAMES[:4], "glass_blur", "fog", "elastic_transform", "frost", "spatter"}
 
@@ -166,29 +166,29 @@ def test_conditions_feed_shift(standardised):
     found = conditions(members, data, names=["fog"], severities=[1, 4], seed=3)
     sets = {"clean": images} | {("fog", s): corrupt(images, "fog", s, seed=3) for s in (1, 4)}
     assert list(found) == list(sets)
-    for key, own in sets.items():
-        assert_allclose(found[key].members[1], members[1]((own - mean) / sd).detach(), atol=1e-5)
+    for key, pixels in sets.items():
+        assert_allclose(found[key].members[1], members[1]((pixels - mean) / sd).detach(), atol=1e-5)
     rows = pacdiag.shift(found).rows
     assert [(row.name, row.severity) for row in rows] == [("clean", None), ("fog", 1), ("fog", 4)]
 
 
 @pytest.mark.parametrize(
-    ("images", "name", "severity", "message"),
+    ("images", "name", "severity", "code", "facts"),
     [
-        (X - 0.5, "fog", 1, r"lie in \[0, 1\]; they run from -0.5 to 0.5"),
-        (X * 255, "fog", 1, "from 0 to 255"),
-        (X * torch.nan, "fog", 1, "nan"),
-        (X.byte(), "fog", 1, "must be floats"),
-        (X[0], "fog", 1, "n, channels"),
-        (X[:, :2], "fog", 1, "1 or 3 channels"),
-        (X[..., :7], "fog", 1, "at least 8"),
-        (X, "snow", 1, "must be one of"),
-        (X, "fog", 0, "severity"),
-        (X, "fog", 6, "from 1 to 5"),
+        (X - 0.5, "fog", 1, "bad_pixels", {"low": -0.5, "high": 0.5}),
+        (X * 255, "fog", 1, "bad_pixels", {"high": 255, "saying": "Divide bytes by 255"}),
+        (X * torch.nan, "fog", 1, "bad_pixels", {"saying": "nan"}),
+        (X.byte(), "fog", 1, "bad_pixels", {"saying": "uint8"}),
+        (X[0], "fog", 1, "not_images", {"shape": (3, 12, 17)}),
+        (X[:, :2], "fog", 1, "not_images", {"shape": (2, 2, 12, 17)}),
+        (X[..., :7], "fog", 1, "not_images", {"shape": (2, 3, 12, 7)}),
+        (X, "snow", 1, "bad_option", {"saying": ["'snow'", "'fog'"]}),
+        (X, "fog", 0, "bad_option", {"option": "severity"}),
+        (X, "fog", 6, "bad_option", {"option": "severity"}),
     ],
 )
-def test_refusals(images, name, severity, message):
-    with refused(message):
+def test_refusals(images, name, severity, code, facts):
+    with refused_with(code, **facts):
         corrupt(images, name, severity)
-    with refused(message):
+    with refused_with(code, **facts):
         conditions([], (images, None), names=[name], severities=[severity])

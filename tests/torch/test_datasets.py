@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import torch
 
-from pacdiag.torch import datasets, models
-from tests.helpers import refused
+from pacdiag.torch import datasets
+from tests.helpers import refused_with
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 3072), dtype=np.uint8)
 LABELS = np.uint8([3, 9, 0, 1])
@@ -31,7 +31,8 @@ def write_fashion(folder):
 def write_cifar(folder, name):
     origin, size = datasets._ORIGINS[name], int(name.removeprefix("cifar"))
     (folder := folder / origin.folder).mkdir()
-    rows = np.column_stack([*[LABELS + 1] * (size == 100), LABELS, PIXELS])
+    coarse = [LABELS + 1] if size == 100 else []
+    rows = np.column_stack([*coarse, LABELS, PIXELS])
     for file in origin.files[:-1]:
         (folder / file).write_bytes(rows.tobytes())
     (folder / origin.files[-1]).write_text("".join(f"class_{k}\n" for k in range(size)) + "\n")
@@ -58,7 +59,7 @@ def test_cifar(name, examples, tmp_path):
 
 
 def test_missing_and_cut_off_files(tmp_path):
-    with refused("cifar10 is not here.*pickles"):
+    with refused_with("dataset_not_found", file=str(tmp_path), saying=["cifar10", "pickles"]):
         datasets.load("cifar10", tmp_path)
     write_fashion(tmp_path)
     for name, path in [
@@ -67,7 +68,7 @@ def test_missing_and_cut_off_files(tmp_path):
         ("cifar10", write_cifar(tmp_path, "cifar10") / "data_batch_2.bin"),
     ]:
         path.write_bytes(path.read_bytes()[:-1])
-        with refused("cut off"):
+        with refused_with("damaged_file", saying="cut off"):
             datasets.load(name, tmp_path)
 
 
@@ -87,7 +88,7 @@ def test_downloads_are_verified_and_kept(tmp_path, monkeypatch, capsys):
             url=f"http://127.0.0.1:{server.server_port}/"
         )
         monkeypatch.setitem(datasets._ORIGINS, "cifar10", origin)
-        with refused("Could not download.*does not match"):
+        with refused_with("download_failed", file=archive.name, saying="does not match"):
             datasets.load("cifar10")
         assert not list(cache.iterdir())
 
@@ -106,17 +107,3 @@ def test_crops_and_flips_are_the_fifty_that_there_are():
     torch.manual_seed(0)
     found = datasets.crop_and_flip(image.expand(2000, -1, -1, -1))
     assert torch.equal(found.unique(dim=0), torch.cat([crops, crops.flip(-1)]).unique(dim=0))
-
-
-@pytest.mark.parametrize(
-    ("factory", "weights"),
-    # The usual ResNet20 has 269,722, without the two 1x1 shortcuts.
-    [(models.mlp, 15_910), (models.lenet5, 697_046), (models.resnet20, 269_722 + 544 + 2112)],
-)
-def test_architectures(factory, weights):
-    assert sum(parameter.numel() for parameter in factory().parameters()) == weights
-    assert factory((1, 28, 28), 7)(torch.rand(2, 1, 28, 28)).shape == (2, 7)
-
-
-def test_a_residual_can_be_negative():
-    assert models.resnet20()[1][0].residual(torch.rand(2, 16, 8, 8)).min() < 0

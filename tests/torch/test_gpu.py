@@ -7,13 +7,13 @@ import torch
 
 import pacdiag
 from pacdiag.torch import Ensemble, datasets, models, predict, second_order_loss
-from pacdiag.torch.engine import stepping
+from pacdiag.torch.engine.method import Stepper
 from tests.helpers import assert_same, noisy_logits
-from tests.torch.test_checkpoints import interrupted
 from tests.torch.toys import (
     SGD,
     assert_same_weights,
     convolutional,
+    interrupted,
     normalised,
     perceptron,
     problem,
@@ -33,9 +33,9 @@ def test_loss(dtype):
     logits, labels = map(torch.tensor, noisy_logits())
     results = []
     for device in "cuda", "cpu":
-        own = logits.to(device, dtype).requires_grad_()
-        loss = second_order_loss(own, labels.to(device))
-        results.append((loss, *torch.autograd.grad(loss, own)))
+        placed = logits.to(device, dtype).requires_grad_()
+        loss = second_order_loss(placed, labels.to(device))
+        results.append((loss, *torch.autograd.grad(loss, placed)))
     torch.testing.assert_close(*results, check_device=False)
 
 
@@ -64,7 +64,7 @@ def test_fast_paths_learn_as_the_cpu_does(options):
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("method", ["ensemble", "second-order"])
 def test_a_step_never_waits_for_the_device(method, monkeypatch):
-    step, calls = stepping.Stepper.step, []
+    step, calls = Stepper.step, []
 
     def strict(self, batch):
         torch.cuda.set_sync_debug_mode("error" if calls else "default")
@@ -74,7 +74,7 @@ def test_a_step_never_waits_for_the_device(method, monkeypatch):
             torch.cuda.set_sync_debug_mode("default")
             calls.append(batch.inputs.device.type)
 
-    monkeypatch.setattr(stepping.Stepper, "step", strict)
+    monkeypatch.setattr(Stepper, "step", strict)
     train(RESNET, IMAGES, method=method, augment=datasets.crop_and_flip, device="cuda")
     assert set(calls) == {"cuda"}
 

@@ -8,7 +8,7 @@ import pacdiag
 from pacdiag.torch import second_order_loss
 from pacdiag.torch.engine.tasks import task_named
 from pacdiag.torch.methods import SecondOrder
-from tests.helpers import noisy_logits, refused
+from tests.helpers import noisy_logits, refused_with
 
 LOGITS, LABELS = map(torch.tensor, noisy_logits())
 
@@ -91,18 +91,25 @@ def test_binary_logits_and_batches_with_several_axes():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "code", "facts"),
     [
-        ({"logits": LOGITS[0]}, r"\[members, batch, classes\]"),
-        ({"logits": LOGITS.transpose(0, 1)}, r"\[members, batch, classes\]"),
-        ({"logits": list(LOGITS)}, "torch.stack"),
-        ({"labels": LABELS - 100}, "from 0 to 3"),
-        ({"labels": LABELS.float()}, "integers"),
-        ({"labels": torch.eye(4)[LABELS].long()}, "not one-hot"),
-        ({"diversity_weight": -1}, "at least 0"),
-        ({"logits": None, "means": LOGITS}, r"\[members, batch\]"),
+        ({"logits": LOGITS[0]}, "bad_output_shape", {"saying": "[members, batch, classes]"}),
+        ({"logits": LOGITS.transpose(0, 1)}, "bad_output_shape", {"shape": (60, 3, 4)}),
+        ({"logits": list(LOGITS)}, "not_a_tensor", {"option": "logits", "saying": "torch.stack"}),
+        ({"labels": LABELS - 100}, "bad_label", {"n_classes": 4}),
+        ({"labels": LABELS.float()}, "bad_label", {"saying": ".long()"}),
+        ({"labels": torch.eye(4)[LABELS].long()}, "bad_output_shape", {"saying": "one-hot"}),
+        ({"diversity_weight": -1}, "bad_option", {"option": "diversity_weight"}),
+        ({"loss": "squared"}, "bad_option", {"option": "loss"}),
+        ({"logits": None}, "not_one_kind", {}),
+        ({"logits": None, "means": LOGITS}, "bad_output_shape", {"saying": "[members, batch]"}),
+        (
+            {"logits": None, "means": LOGITS[..., 0], "loss": "log"},
+            "bad_option",
+            {"option": "loss"},
+        ),
     ],
 )
-def test_refusals(arguments, message):
-    with refused(message):
+def test_refusals(arguments, code, facts):
+    with refused_with(code, **facts):
         second_order_loss(**{"logits": LOGITS, "labels": LABELS, **arguments})

@@ -1,14 +1,20 @@
 """Small problems and networks. As a script, it trains one of them: in the folder and way named."""
 
+import itertools
 import os
 import signal
 import sys
 from functools import partial
+from pathlib import Path
 
+import pytest
 import torch
 from torch import nn
+from tqdm import tqdm
 
 from pacdiag.torch import fit
+
+SAMPLES = Path(__file__).parent.parent / "samples"
 
 
 def problem(n=101, seed=0):
@@ -43,8 +49,22 @@ stateful = partial(
 
 
 def assert_same_weights(found, expected, tolerance=0.0):
-    found, expected = (getattr(each, "members", each).state_dict() for each in (found, expected))
+    found, expected = (getattr(run, "members", run).state_dict() for run in (found, expected))
     torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, check_device=False)
+
+
+def interrupted(monkeypatch, steps, work):
+    """Stop just after one more than this many steps, when the progress bar moves."""
+    count = itertools.count()
+
+    def failing(bar):
+        if next(count) == steps:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tqdm, "update", failing)
+        with pytest.raises(KeyboardInterrupt):
+            work()
 
 
 def _killed_while_saving(folder):

@@ -1,10 +1,13 @@
-"""Tensors, Datasets and DataLoaders as streams of batches."""
+"""Tensors, Datasets and DataLoaders as streams of batches.
+
+A stream is one shuffling of the data. Independent members have one each, and coupled ones share.
+"""
 
 import copy
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -15,48 +18,75 @@ from pacdiag._errors import InputError
 from pacdiag.torch.engine import devices, randomness
 from pacdiag.torch.engine.distributed import World
 
+#: One batch for each stream. Data that is held in memory gives them stacked in one tensor.
+Streams: TypeAlias = Tensor | Sequence[Tensor]
+
 
 class Batch(NamedTuple):
-    """One step's data: a batch for each stream, in one tensor where they came as one."""
+    """One step's data."""
 
-    inputs: Tensor | Sequence[Tensor]
-    labels: Tensor | Sequence[Tensor]
+    inputs: Streams
+    labels: Streams
     share: float  # of the whole batch, where several processes train
 
 
+def stacked(streams: Streams) -> Tensor | None:
+    """Return the streams' batches as one tensor, or None if their shapes differ."""
+    if isinstance(streams, Tensor):
+        return streams
+    if len({batch.shape for batch in streams}) > 1:
+        return None
+    return torch.stack(list(streams))
+
+
 def as_tensor(values: Any, what: str) -> Tensor:
+    """Return a tensor or an array of numbers as a tensor, without a copy where torch allows."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         if values.dtype.kind == "u" and values.itemsize > 1:  # torch can hardly compute in these
             values = values.astype(np.int64)
         return torch.from_numpy(np.require(values, values.dtype.newbyteorder("="), ["C", "W"]))
     if not isinstance(values, Tensor):
-        raise InputError(f"{what} must be a tensor or an array of numbers; got {values!r:.60}.")
+        raise InputError(
+            f"{what} must be a tensor or an array of numbers; got {values!r:.60}.",
+            code="not_a_tensor",
+        )
     return values.detach()
 
 
 def as_pair(data: Any, what: str, need_labels: bool = True) -> tuple[Tensor, Tensor | None]:
     """Return the inputs and labels of a data set held in memory, or of one batch."""
     parts = list(data) if isinstance(data, list | tuple) else [data]
-    if not need_labels + 1 <= len(parts) <= 2:
+    if len(parts) not in ((2,) if need_labels else (1, 2)):
         raise InputError(
-            f"{what} must be a pair (inputs, labels), a Dataset or a DataLoader of pairs."
+            f"{what} must be a pair (inputs, labels), a Dataset or a DataLoader of pairs.",
+            code="not_a_pair",
+            option=what,
         )
     inputs = as_tensor(parts[0], f"The inputs of {what}")
     labels = as_tensor(parts[1], f"The labels of {what}") if len(parts) == 2 else None
     if inputs.ndim == 0 or len(inputs) == 0:
-        raise InputError(f"{what} is empty.")
+        raise no_examples(what)
     if labels is not None and labels.shape[:1] != inputs.shape[:1]:
         raise InputError(
-            f"{what} has {len(inputs):,} inputs, and labels of shape {tuple(labels.shape)}."
+            f"{what} has {len(inputs):,} inputs, and labels of shape {tuple(labels.shape)}.",
+            code="label_count",
+            option=what,
         )
     return inputs, labels
+
+
+def no_examples(what: str) -> InputError:
+    return InputError(f"{what} is empty.", code="empty_input", option=what)
 
 
 def in_order(
     data: Any, batch_size: int, what: str, need_labels: bool = False
 ) -> Iterator[tuple[Tensor, Tensor | None]]:
-    if isinstance(data, Dataset | DataLoader):
-        for batch in data if isinstance(data, DataLoader) else DataLoader(data, batch_size):
+    """Yield each batch's inputs and labels. A DataLoader keeps its own order and batch size."""
+    if isinstance(data, Dataset):
+        data = DataLoader(data, batch_size)
+    if isinstance(data, DataLoader):
+        for batch in data:
             yield as_pair(batch, what, need_labels)
         return
     inputs, labels = as_pair(data, what, need_labels)
@@ -68,37 +98,47 @@ def in_order(
 class Source:
     """Training data. An epoch's order depends only on the seed, the epoch and the stream."""
 
+    #: How many batches an epoch has.
+    steps: int
+    #: What a resumed run must have in common with the one that it continues.
+    description: dict[str, Any]
+
     def __init__(self, data: Any, batch_size: int, seed: int, world: World) -> None:
         self._data, self._seed, self._world = data, seed, world
+        #: The inputs and labels, if they are held in memory.
         self.tensors: tuple[Tensor, Tensor] | None = None
         #: If set, an epoch keeps its length but cycles through these rows alone.
-        self.only: Tensor | None = None
-        #: What a resumed run must have in common with the one that it continues.
-        self.description: dict[str, Any] = {"data": "a Dataset or tensors"}
+        self.only_rows: Tensor | None = None
         if isinstance(data, DataLoader):
             self.steps = _length(data)
             if world.size > 1 and not isinstance(data.sampler, DistributedSampler):
-                raise InputError(
+                raise _unsuitable(
                     "Under torchrun, pass the Dataset, or a DataLoader with a DistributedSampler."
                 )
             self.description = {"data": f"a DataLoader of {self.steps} batches"}
             return
         if isinstance(data, IterableDataset):
-            raise InputError("An IterableDataset cannot be shuffled here: pass a DataLoader of it.")
+            raise _unsuitable(
+                "An IterableDataset cannot be shuffled here: pass a DataLoader of it."
+            )
         if isinstance(data, Dataset):
             n = _length(data)
-            some = DataLoader(data, batch_sampler=[list(range(0, n, max(1, n // 16)))])
-            labels = as_pair(next(iter(some)), "train")[1]
-            assert labels is not None
-            self.description["data checksum"] = _checksum(labels)  # its inputs may be random
+            sample = DataLoader(data, batch_sampler=[list(range(0, n, max(1, n // 16)))])
+            _, labels = _training_pair(next(iter(sample)))
+            checksum = _checksum(labels)  # its inputs may be random
         else:
-            inputs, labels = as_pair(data, "train")
-            assert labels is not None
-            n, self.tensors = len(inputs), (inputs, labels)
-            self.description["data checksum"] = _checksum(inputs[:: max(1, n // 500)], labels)
-        self.description.update({"examples": n, "batch_size": batch_size})
+            inputs, labels = self.tensors = _training_pair(data)
+            n = len(inputs)
+            checksum = _checksum(inputs[:: max(1, n // 500)], labels)
+        self.description = {
+            "data": "a Dataset or tensors",
+            "data checksum": checksum,
+            "examples": n,
+            "batch_size": batch_size,
+        }
         # A last batch of one example joins the one before, since BatchNorm cannot train on it.
-        self._cuts = list(range(batch_size, n - (batch_size > 1), batch_size))
+        stop = n - 1 if batch_size > 1 else n
+        self._cuts = list(range(batch_size, stop, batch_size))
         self._n, self.steps = n, len(self._cuts) + 1
 
     @property
@@ -111,8 +151,9 @@ class Source:
         if not isinstance(self._data, DataLoader):
             return self._n
         sampler = getattr(self._data.batch_sampler, "sampler", None)
-        counted = isinstance(sampler, Sized) and not isinstance(sampler, DistributedSampler)
-        return _length(sampler if counted else self._data.dataset)
+        if isinstance(sampler, Sized) and not isinstance(sampler, DistributedSampler):
+            return _length(sampler)
+        return _length(self._data.dataset)
 
     def keep_on(self, device: torch.device, labels: Tensor, dtype: torch.dtype) -> None:
         """Hold the tensors, with their checked labels, on the device if they fit."""
@@ -123,59 +164,79 @@ class Source:
         self.tensors = inputs, devices.moved(labels, device, dtype)
 
     def epoch(self, epoch: int, streams: int) -> Iterator[Batch]:
+        """Yield this process's part of each step's data."""
         seeds = [randomness.derived(self._seed, randomness.ORDER, epoch, s) for s in range(streams)]
         if isinstance(self._data, DataLoader):
             loaders = [_reseeded(self._data, seed) for seed in seeds]
             yield from _zipped(loaders, itertools.repeat(1 / self._world.size))
             return
 
-        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-        orders = torch.stack([torch.randperm(self._n, generator=g) for g in generators])
-        if self.only is not None:
-            orders = self.only[orders % len(self.only)]
-        if self.tensors is not None:
-            orders = orders.to(self.tensors[0].device)
-        whole = orders.tensor_split(self._cuts, dim=1)
-        parts, shares = zip(*(self._world.share(rows.shape[1]) for rows in whole), strict=True)
-        own = [rows[:, part] for rows, part in zip(whole, parts, strict=True)]
+        rows_by_step, shares = self._rows_by_step(seeds)
         if self.tensors is None:
-            samplers = ([rows[s].tolist() for rows in own] for s in range(streams))
+            samplers = ([rows[s].tolist() for rows in rows_by_step] for s in range(streams))
             yield from _zipped([DataLoader(self._data, batch_sampler=s) for s in samplers], shares)
             return
         inputs, labels = self.tensors
-        for rows, share in zip(own, shares, strict=True):
+        for rows, share in zip(rows_by_step, shares, strict=True):
             taken = inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
             yield Batch(taken, labels[rows], share)
+
+    def _rows_by_step(self, seeds: Sequence[int]) -> tuple[list[Tensor], list[float]]:
+        """Return this process's rows at each step, as [streams, batch], and their shares."""
+        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+        orders = torch.stack([torch.randperm(self._n, generator=g) for g in generators])
+        if self.only_rows is not None:
+            orders = self.only_rows[orders % len(self.only_rows)]
+        if self.tensors is not None:
+            orders = orders.to(self.tensors[0].device)
+        rows_by_step, shares = [], []
+        for rows in orders.tensor_split(self._cuts, dim=1):
+            part, share = self._world.share(rows.shape[1])
+            rows_by_step.append(rows[:, part])
+            shares.append(share)
+        return rows_by_step, shares
+
+
+def _training_pair(data: Any) -> tuple[Tensor, Tensor]:
+    inputs, labels = as_pair(data, "train")
+    assert labels is not None
+    return inputs, labels
+
+
+def _unsuitable(message: str) -> InputError:
+    return InputError(message, code="unsuitable_data", option="train")
 
 
 def _length(data: Any) -> int:
     try:
         length = len(data)
     except TypeError:
-        raise InputError("train needs a length, by which the schedule is laid out.") from None
+        raise _unsuitable("train needs a length, by which the schedule is laid out.") from None
     if length == 0:
-        raise InputError("train is empty.")
+        raise no_examples("train")
     return length
 
 
 def _reseeded(loader: DataLoader[Any], seed: int) -> Iterator[Any]:
-    """Start a pass of its own over a user's loader, leaving the loader as it was."""
-    own = copy.copy(loader)
-    own._iterator = None  # persistent workers would serve all members from one stream
-    batch_sampler = _own_sampler(loader.batch_sampler, seed)
+    """Start a separate pass over a user's loader, leaving the loader as it was."""
+    loader = copy.copy(loader)
+    loader._iterator = None  # persistent workers would serve all members from one stream
     # A DataLoader refuses plain assignment. With no generator, its workers' seeds come from the
     # global one, which each epoch seeds.
-    sampler = _own_sampler(loader.sampler, seed)
-    vars(own).update(sampler=sampler, batch_sampler=batch_sampler, generator=None)
-    return iter(own)
+    vars(loader).update(
+        batch_sampler=_reseeded_sampler(loader.batch_sampler, seed),
+        sampler=_reseeded_sampler(loader.sampler, seed),
+        generator=None,
+    )
+    return iter(loader)
 
 
-def _own_sampler(sampler: Any, seed: int) -> Any:
+def _reseeded_sampler(sampler: Any, seed: int) -> Any:
     sampler = copy.copy(sampler)
     if isinstance(sampler, DistributedSampler):
         sampler.set_epoch(seed % 2**31)
     elif hasattr(sampler, "sampler"):
-        sampler.sampler = _own_sampler(sampler.sampler, seed)
+        sampler.sampler = _reseeded_sampler(sampler.sampler, seed)
     elif isinstance(getattr(sampler, "generator", None), torch.Generator):
         sampler.generator = torch.Generator().manual_seed(seed)
     return sampler
@@ -187,5 +248,5 @@ def _checksum(*parts: Tensor) -> int:
 
 def _zipped(loaders: Sequence[Any], shares: Iterable[float]) -> Iterator[Batch]:
     for share, *batches in zip(shares, *loaders, strict=False):
-        pairs: list[Any] = [as_pair(batch, "train") for batch in batches]
+        pairs = [_training_pair(batch) for batch in batches]
         yield Batch([inputs for inputs, _ in pairs], [labels for _, labels in pairs], share)

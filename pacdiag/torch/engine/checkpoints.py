@@ -1,7 +1,7 @@
 """The stored form of a run: one safetensors file, with the rest of the state as JSON inside it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,56 +19,91 @@ FORMAT = StoredFormat("checkpoint")
 NAME = "checkpoint.safetensors"
 
 
+class Log(list[Any]):
+    """A list that only grows, of items that hold no tensors and never change.
+
+    Every epoch writes a checkpoint, so encoding all the items each time would cost the square of
+    the epochs. A log keeps their JSON instead. It is read back as an ordinary list.
+    """
+
+    def __init__(self, items: Iterable[Any] = ()) -> None:
+        super().__init__(items)
+        self.encoded: list[str] = []
+
+
 def write(folder: Path, state: Mapping[str, Any]) -> None:
-    """Store nested dicts, lists and tuples of tensors and plain values."""
+    """Replace the folder's checkpoint with nested dicts, lists and tuples of tensors and values."""
     tensors: dict[str, Tensor] = {}
-
-    def encoded(value: Any, path: str) -> Any:
-        if isinstance(value, Tensor):
-            tensors[path] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
-            return {"tensor": path}
-        if isinstance(value, Mapping):  # JSON's keys are text, and an optimiser's are numbers
-            return {"dict": [[k, encoded(v, f"{path}/{k}")] for k, v in value.items()]}
-        if isinstance(value, list | tuple):
-            items = [encoded(item, f"{path}/{i}") for i, item in enumerate(value)]
-            return items if isinstance(value, list) else {"tuple": items}
-        if value is None or isinstance(value, bool | int | float | str | np.number):
-            return value.item() if isinstance(value, np.number) else value
-        raise InputError(f"{path} is a {type(value).__name__}, which a checkpoint cannot hold.")
-
-    text = json.dumps({"format_version": FORMAT.version, "state": encoded(state, "run")})
+    text = f'{{"format_version": {FORMAT.version}, "state": {_encoded(state, "run", tensors)}}}'
     tensors["json"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
     with written_atomically(folder / NAME) as stream:
         stream.write(safetensors.torch.save(tensors))
 
 
+def _encoded(value: Any, path: str, tensors: dict[str, Tensor]) -> str:
+    """Return the value as JSON, and put its tensors in ``tensors`` under their paths."""
+    if isinstance(value, Tensor):
+        tensors[path] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
+        return f'{{"tensor": {json.dumps(path)}}}'
+    if isinstance(value, Mapping):  # JSON's keys are text, and an optimiser's are numbers
+        pairs = (
+            f"[{json.dumps(key)}, {_encoded(item, f'{path}/{key}', tensors)}]"
+            for key, item in value.items()
+        )
+        return f'{{"dict": [{", ".join(pairs)}]}}'
+    if isinstance(value, list | tuple):
+        items = value.encoded if isinstance(value, Log) else []
+        for index in range(len(items), len(value)):
+            items.append(_encoded(value[index], f"{path}/{index}", tensors))
+        text = f"[{', '.join(items)}]"
+        return text if isinstance(value, list) else f'{{"tuple": {text}}}'
+    if isinstance(value, np.number):
+        return json.dumps(value.item())
+    if value is None or isinstance(value, bool | int | float | str):
+        return json.dumps(value)
+    raise InputError(
+        f"{path} is a {type(value).__name__}, which a checkpoint cannot hold.",
+        code="unstorable_state",
+        field=path,
+    )
+
+
 def contents(folder: Path) -> bytes:
-    """Return the checkpoint's bytes, or none if there is no checkpoint."""
+    """Return the checkpoint's bytes, or no bytes if there is no checkpoint."""
+    path = folder / NAME
     try:
-        return (folder / NAME).read_bytes() or b"empty"
+        return path.read_bytes() or b"empty"  # an empty file is damaged, not absent
     except FileNotFoundError:
         return b""
     except OSError as error:
-        raise InputError(f"{folder / NAME}: cannot be read ({error.strerror}).") from None
+        raise InputError(
+            f"{path}: cannot be read ({error.strerror}).", code="unreadable_file", file=str(path)
+        ) from None
 
 
 def parse(data: bytes, folder: Path) -> dict[str, Any]:
-    def decoded(value: Any) -> Any:
-        if isinstance(value, list):
-            return [decoded(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        if "tensor" in value:
-            return tensors[value["tensor"]]
-        if "tuple" in value:
-            return tuple(decoded(value["tuple"]))
-        return {key: decoded(item) for key, item in value["dict"]}
-
+    """Return the state that `write` stored. A damaged or newer file raises `InputError`."""
     try:
         tensors = safetensors.torch.load(data)
         stored = json.loads(tensors["json"].numpy().tobytes())
-        return dict(decoded(FORMAT.upgraded(stored)["state"]))
+        return dict(_decoded(FORMAT.upgraded(stored)["state"], tensors))
     except InputError:
         raise
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{folder / NAME}: is damaged, or no checkpoint ({error}).") from None
+        raise InputError(
+            f"{folder / NAME}: is damaged, or no checkpoint ({error}).",
+            code="damaged_file",
+            file=str(folder / NAME),
+        ) from None
+
+
+def _decoded(value: Any, tensors: Mapping[str, Tensor]) -> Any:
+    if isinstance(value, list):
+        return [_decoded(item, tensors) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "tensor" in value:
+        return tensors[value["tensor"]]
+    if "tuple" in value:
+        return tuple(_decoded(value["tuple"], tensors))
+    return {key: _decoded(item, tensors) for key, item in value["dict"]}

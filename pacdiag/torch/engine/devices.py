@@ -16,18 +16,27 @@ _PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16, "float16": torch.flo
 def choose_device(device: str | torch.device | None) -> torch.device:
     """Return the device named, or else CUDA, MPS or the CPU. Each torchrun process gets its GPU."""
     if device is None:
-        has_mps = torch.backends.mps.is_available()
-        device = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+        device = _fastest_kind()
     try:
         chosen = torch.device(device)
         if chosen.type == "cuda" and chosen.index is None:
-            local = os.environ.get("LOCAL_RANK")
-            chosen = torch.device("cuda", int(local) if local else torch.cuda.current_device())
+            rank = os.environ.get("LOCAL_RANK")
+            chosen = torch.device("cuda", int(rank) if rank else torch.cuda.current_device())
         torch.empty(0, device=chosen)
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).splitlines()[0]
-        raise InputError(f"The device {str(device)!r} cannot be used: {reason}") from None
+        raise InputError(
+            f"The device {str(device)!r} cannot be used: {reason}",
+            code="bad_option",
+            option="device",
+        ) from None
     return chosen
+
+
+def _fastest_kind() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def choose_precision(
@@ -60,8 +69,9 @@ def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContext
 
 def moved(values: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
     """Send a tensor to the device without waiting, with any floats in the networks' type."""
-    kept = dtype if values.is_floating_point() else values.dtype
-    return values.to(device, kept, non_blocking=device.type == "cuda")
+    if not values.is_floating_point():
+        dtype = values.dtype
+    return values.to(device, dtype, non_blocking=device.type == "cuda")
 
 
 def fits_on(device: torch.device, *tensors: Tensor) -> bool:

@@ -55,11 +55,13 @@ class World(NamedTuple):
         """Return the first process's bytes, so that the machines need no shared disk."""
         if self.size == 1:
             return data
-        size = int(self.add_up(torch.tensor(len(data) * (self.rank == 0), device=self.device)))
+        if self.rank != 0:
+            data = b""
+        size = int(self.add_up(torch.tensor(len(data), device=self.device)))
         if size == 0:
             return b""
-        own = bytearray(data if self.rank == 0 else size)
-        message = torch.frombuffer(own, dtype=torch.uint8).to(self.device)
+        buffer = bytearray(data) if self.rank == 0 else bytearray(size)
+        message = torch.frombuffer(buffer, dtype=torch.uint8).to(self.device)
         dist.broadcast(message, 0)
         return message.cpu().numpy().tobytes()
 
@@ -74,5 +76,10 @@ def join(device: torch.device) -> World:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        atexit.register(_leave)
     return World(dist.get_rank(), dist.get_world_size(), device)
+
+
+def _leave() -> None:
+    if dist.is_initialized():  # the user's script may have ended the group
+        dist.destroy_process_group()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, warn
 from pacdiag.torch.engine import randomness, trials
-from pacdiag.torch.engine.modules import is_heavy
+from pacdiag.torch.engine.modules import is_heavy, trainable
 from pacdiag.torch.engine.stacking import run_looped, run_stacked
 
 
@@ -54,14 +54,15 @@ class Ensemble(nn.Module):
         if isinstance(factory, nn.Module) or not callable(factory):
             raise InputError(
                 "Pass a function that makes a new network, such as `lambda: Net()`, and not a "
-                "network: copies of one would all start from the same weights."
+                "network: copies of one would all start from the same weights.",
+                code="not_a_factory",
             )
-        seed, made = check_count("seed", seed, 0), []
+        seed, networks = check_count("seed", seed, 0), []
         for m in range(check_count("members", members)):
             with randomness.seeded(randomness.derived(seed, randomness.START, m)):
-                made.append(factory())
-        _check_distinct(made)
-        self.members = nn.ModuleList(made)
+                networks.append(factory())
+        _check_distinct(networks)
+        self.members = nn.ModuleList(networks)
         self.vectorize = vectorize
         self._settled = False
 
@@ -89,34 +90,52 @@ class Ensemble(nn.Module):
 
     def _settle(self, batch: Tensor) -> None:
         """Choose how to run, leaving the members and the random state as they were."""
-        wanted = self.vectorize
-        if wanted is None and batch.device.type == "cpu":
-            wanted = len(self) > 1 and not is_heavy(self.members[0])
-        if wanted is not False:
-            with randomness.seeded(0, batch.device), torch.inference_mode(False):
-                obstacle = trials.obstacle(list(self.members), batch)
-                if obstacle and self.vectorize:
-                    raise InputError(
-                        f"These members cannot be vectorised: {obstacle}. Leave vectorize out."
-                    )
-                wanted = not obstacle and (wanted or trials.is_faster(list(self.members), batch))
-        self.vectorize, self._settled = wanted, True
+        if self.vectorize is not False:
+            self.vectorize = self._should_vectorize(batch)
+        self._settled = True
+
+    def _should_vectorize(self, batch: Tensor) -> bool:
+        members, on_cpu = list(self.members), batch.device.type == "cpu"
+        if self.vectorize is None and on_cpu and (len(members) == 1 or is_heavy(members[0])):
+            return False
+        with randomness.seeded(0, batch.device), torch.inference_mode(False):
+            obstacle = trials.obstacle(members, batch)
+            if obstacle and self.vectorize:
+                raise InputError(
+                    f"These members cannot be vectorised: {obstacle}. Leave vectorize out.",
+                    code="not_vectorizable",
+                    option="vectorize",
+                )
+            if obstacle:
+                return False
+            if self.vectorize or on_cpu:  # a CPU is never timed, so that runs repeat exactly
+                return True
+            return trials.is_faster(members, batch)
 
 
-def _check_distinct(members: Sequence[object]) -> None:
+def _check_distinct(networks: Sequence[object]) -> None:
+    """Refuse a factory whose networks cannot train apart, and warn if they start alike."""
     starts: list[list[nn.Parameter]] = []
-    for member in members:
-        if not isinstance(member, nn.Module):
-            raise InputError(f"The factory must return a module; got {type(member).__name__}.")
-        if any(map(nn.parameter.is_lazy, member.parameters())):
-            raise InputError("The network has lazy layers. Run it once inside the factory.")
-        starts.append([parameter for parameter in member.parameters() if parameter.requires_grad])
-    if len({id(parameter) for start in starts for parameter in start}) < sum(map(len, starts)):
+    for network in networks:
+        if not isinstance(network, nn.Module):
+            raise InputError(
+                f"The factory must return a module; got {type(network).__name__}.",
+                code="not_a_module",
+            )
+        if any(map(nn.parameter.is_lazy, network.parameters())):
+            raise InputError(
+                "The network has lazy layers. Run it once inside the factory.", code="lazy_layers"
+            )
+        starts.append(trainable(network))
+    identities = [id(parameter) for start in starts for parameter in start]
+    if len(set(identities)) < len(identities):
         raise InputError(
-            "The factory's networks share parameters. It must make new ones each time."
+            "The factory's networks share parameters. It must make new ones each time.",
+            code="shared_parameters",
         )
-    first, second = starts[0], starts[-1]
-    if len(starts) > 1 and 0 < len(first) == len(second) and all(map(torch.equal, first, second)):
+    first, last = starts[0], starts[-1]
+    comparable = len(starts) > 1 and 0 < len(first) == len(last)
+    if comparable and all(map(torch.equal, first, last)):
         warn(
             "The members start from the same weights; does the factory set a seed? On shared "
             "batches, as with the second-order loss, they may never come to differ."

@@ -1,29 +1,27 @@
 """The one training loop, with its history, progress and checkpoints."""
 
-import dataclasses
 import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
-from torch.utils._pytree import tree_map_only
 from tqdm import tqdm
 
-from pacdiag._errors import InputError
 from pacdiag._storage import make_folder
 from pacdiag._words import number
 from pacdiag.measures.decomposition import Decomposition
-from pacdiag.torch.engine import checkpoints, distributed, randomness
-from pacdiag.torch.engine.stepping import Stepper
-from pacdiag.torch.runs import Epoch, restore
+from pacdiag.torch.engine import checkpoints, optimizers, randomness, resuming
+from pacdiag.torch.engine.history import Epoch
+from pacdiag.torch.engine.method import Stepper
 
 #: Reading the losses waits for the device, so it is done only this often.
-_STEPS_BETWEEN_LOOKS = 100
+_STEPS_BETWEEN_READS = 100
 _Validate = Callable[[], Decomposition] | None
 
 
@@ -31,94 +29,67 @@ class TrainingDiverged(FloatingPointError):
     """A member's loss or weights stopped being finite. The last good checkpoint is untouched."""
 
 
-@dataclasses.dataclass
 class Loop:
-    """The epochs of one run. Each reseeds, so a checkpoint needs no random state."""
+    """The epochs of one run. Each reseeds, so a checkpoint needs no random state.
 
-    stepper: Stepper
-    scheduler: LRScheduler | None
-    world: distributed.World
-    settings: dict[str, Any]
-    folder: Path | None
-    history: list[Epoch] = dataclasses.field(default_factory=list)
-    #: The members' weights and the diagnostics, once a method that draws them has finished.
-    outcome: dict[str, Any] | None = None
+    ``settings`` are what a checkpoint in ``folder`` must have in common with this run.
+    """
+
+    def __init__(
+        self,
+        stepper: Stepper,
+        scheduler: LRScheduler | None,
+        settings: dict[str, Any],
+        folder: Path | None,
+    ) -> None:
+        self._stepper, self._scheduler = stepper, scheduler
+        self._settings, self._folder = settings, folder
+        self._plan, self._world = stepper.plan, stepper.plan.world
+        self.history: list[Epoch] = []
+        self._stored_history = checkpoints.Log()
+        self._steps_done = 0
+        #: The members' weights and the diagnostics, once a method that draws them has finished.
+        self.outcome: dict[str, Any] | None = None
 
     def start(self, overwrite: bool) -> None:
-        """Take up the folder's checkpoint, if there is one."""
-        if self.folder is None:
+        """Take up the folder's checkpoint, if there is one. Another run's raises `InputError`."""
+        folder, stepper = self._folder, self._stepper
+        if folder is None:
             return
         data = b""
-        if self.world.rank == 0:
-            make_folder(self.folder)
-            data = b"" if overwrite else checkpoints.contents(self.folder)
-        if not (data := self.world.from_first(data)):
+        if self._world.rank == 0:
+            make_folder(folder)
+            if not overwrite:
+                data = checkpoints.contents(folder)
+        data = self._world.from_first(data)
+        if not data:
             return
-        state = checkpoints.parse(data, self.folder)
-        for key, value in self.settings.items():
-            if state["settings"].get(key, value) != value:
-                raise self._other_run(key, state["settings"][key], value)
-        self.history = restore(self.stepper.ensemble, state, self.folder)
 
-        self.outcome = state.get("outcome")
-        self.stepper.extra.load_state_dict(state.get("extra", {}))
-        self.stepper.state = tree_map_only(
-            Tensor, lambda t: t.to(self.world.device), state.get("method", {})
-        )
-
+        state = checkpoints.parse(data, folder)
+        resuming.check_same_run(state["settings"], self._settings, stepper.method, folder)
+        history = resuming.restore(stepper.ensemble, state, folder)
         # Replaying the schedule works for any scheduler, even one whose state holds functions.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*lr_scheduler.step")
-            for epoch in self.history:
+            for epoch in history:
                 for _ in range(epoch.steps):
-                    self._after_step()
-                self._after_epoch(epoch)
-        groups = self.stepper.optimizer.param_groups
-        stored = state["optimizer"]["param_groups"]
-        if float(stored[0]["lr"]) != self._rate():
-            raise self._other_run("the learning rate reached", stored[0]["lr"], self._rate())
-        # The groups are as they were; only the choice of kernels may differ on this device.
-        kept = [{**own, "params": old["params"]} for own, old in zip(groups, stored, strict=True)]
-        self.stepper.optimizer.load_state_dict({**state["optimizer"], "param_groups": kept})
-        for parameter, values in self.stepper.optimizer.state.items():
-            for key, value in values.items():  # fused kernels need the parameter's own layout
-                if isinstance(value, Tensor) and value.ndim and value.shape == parameter.shape:
-                    values[key] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
-        if state["scaler"]:
-            self.stepper.scaler.load_state_dict(state["scaler"])
-
-    def _other_run(self, key: str, stored: object, given: object) -> InputError:
-        return InputError(
-            f"{self.folder} holds another run: {key} is {stored!r:.80} there and {given!r:.80} "
-            "here. Use another folder, or pass overwrite=True (--overwrite) to replace it."
-        )
-
-    def _rate(self) -> float:
-        return float(self.stepper.optimizer.param_groups[0]["lr"])
-
-    def _after_step(self) -> None:
-        if self.scheduler is not None and not isinstance(self.scheduler, ReduceLROnPlateau):
-            self.scheduler.step()
-
-    def _after_epoch(self, epoch: Epoch) -> None:
-        if isinstance(self.scheduler, ReduceLROnPlateau):
-            self.scheduler.step(epoch.validation_loss or 0.0)
+                    self._advance_schedule()
+                self._record(epoch)
+        resuming.restore_stepper(stepper, state, folder)
+        self.outcome = state.get("outcome")
 
     def train(self, validate: _Validate, progress: bool) -> None:
-        epochs, steps = self.settings["epochs"], self.stepper.steps
+        """Run the epochs that are left, and save after each."""
+        epochs = self._plan.epochs
         if len(self.history) == epochs:
             return
-        done = sum(epoch.steps for epoch in self.history)
+        total = epochs * self._stepper.steps_per_epoch
         hidden = None if progress else True  # None: unless on a terminal
-        with tqdm(total=epochs * steps, initial=done, unit="step", disable=hidden) as bar:
+        with tqdm(total=total, initial=self._steps_done, unit="step", disable=hidden) as bar:
             for index in range(len(self.history), epochs):
-                seed = randomness.derived(
-                    self.settings["seed"], randomness.NOISE, index, self.world.rank
-                )
-                with randomness.seeded(seed, self.world.device):
+                with self._seeded(randomness.NOISE, index, self._world.rank):
                     epoch = self._epoch(index, validate, bar)
-                self._after_epoch(epoch)
-                self.history.append(epoch)
+                self._record(epoch)
                 if epoch.epoch == epochs:
                     self._finish()
                 self._save()
@@ -129,59 +100,80 @@ class Loop:
                 if progress and bar.disable:
                     print(summary, file=sys.stderr, flush=True)
 
-    def _epoch(self, index: int, validate: _Validate, bar: "tqdm[Any]") -> Epoch:
-        start, rate, ensemble = time.perf_counter(), self._rate(), self.stepper.ensemble
-        first = step = sum(epoch.steps for epoch in self.history)
-        total, unread = 0.0, []
-        for step, losses in enumerate(self.stepper.epoch(index), first + 1):
-            unread.append(losses)
-            self._after_step()
-            self.stepper.after_step(step)
-            bar.update()
-            if len(unread) == _STEPS_BETWEEN_LOOKS:
-                total, unread = total + self._look_at(unread, step), []
-        total += self._look_at(unread, step) if unread else 0.0
-        self.world.average_buffers(ensemble)
-        for m, member in enumerate(ensemble):
-            finite = [parameter.isfinite().all() for parameter in member.parameters()]
-            if not torch.stack(finite).all():
-                raise self._diverged(f"Member {m}'s weights are not finite after step {step:,}")
+    def _seeded(self, *purpose: int) -> AbstractContextManager[None]:
+        return randomness.seeded(randomness.derived(self._plan.seed, *purpose), self._world.device)
 
-        self.stepper.after_epoch(index + 1)
+    def _epoch(self, index: int, validate: _Validate, bar: "tqdm[Any]") -> Epoch:
+        stepper, started = self._stepper, time.perf_counter()
+        rate = optimizers.learning_rate(stepper.optimizer)
+        step, total_loss, unread = self._steps_done, 0.0, []
+        for losses in stepper.epoch(index):
+            step += 1
+            unread.append(losses)
+            self._advance_schedule()
+            stepper.after_step(step)
+            bar.update()
+            if len(unread) == _STEPS_BETWEEN_READS:
+                total_loss += self._read_losses(unread, step)
+                unread.clear()
+        if unread:
+            total_loss += self._read_losses(unread, step)
+        self._world.average_buffers(stepper.ensemble)
+        self._check_weights(step)
+
+        stepper.after_epoch(index + 1)
         parts = validate() if validate else None
+        steps = step - self._steps_done
         return Epoch(
             epoch=index + 1,
-            steps=step - first,
-            train_loss=total / (step - first),
+            steps=steps,
+            train_loss=total_loss / steps,
             learning_rate=rate,
             validation_loss=parts.ensemble_loss if parts else None,
             jensen_gap=parts.jensen_gap if parts else None,
             diversity=parts.diversity if parts else None,
             tight_diversity=parts.tight_diversity if parts else None,
-            seconds=time.perf_counter() - start,
+            seconds=time.perf_counter() - started,
         )
 
-    def _look_at(self, unread: Sequence[Tensor], last_step: int) -> float:
-        """Return the sum of some steps' mean losses, if all are finite."""
-        losses = self.world.add_up(torch.stack(list(unread))).cpu().double()
-        for row, m in (~losses.isfinite()).nonzero()[:1].tolist():
+    def _advance_schedule(self) -> None:
+        if self._scheduler is not None and not isinstance(self._scheduler, ReduceLROnPlateau):
+            self._scheduler.step()
+
+    def _record(self, epoch: Epoch) -> None:
+        """Count an epoch as done, whether it was just trained or read from a checkpoint."""
+        if isinstance(self._scheduler, ReduceLROnPlateau):
+            self._scheduler.step(epoch.validation_loss or 0.0)
+        self.history.append(epoch)
+        self._stored_history.append(epoch.to_dict())
+        self._steps_done += epoch.steps
+
+    def _read_losses(self, unread: Sequence[Tensor], last_step: int) -> float:
+        """Return the sum of some steps' mean losses, or raise if one is not finite."""
+        losses = self._world.add_up(torch.stack(list(unread))).cpu().double()
+        if not losses.isfinite().all():
+            row, m = (~losses.isfinite()).nonzero()[0].tolist()
             step = last_step - len(unread) + row + 1
             raise self._diverged(f"Member {m}'s loss is {losses[row, m]:g} at step {step:,}")
         return float(losses.mean(1).sum())
 
+    def _check_weights(self, step: int) -> None:
+        for m, member in enumerate(self._stepper.ensemble):
+            finite = [parameter.isfinite().all() for parameter in member.parameters()]
+            if not torch.stack(finite).all():
+                raise self._diverged(f"Member {m}'s weights are not finite after step {step:,}")
+
     def _diverged(self, what: str) -> TrainingDiverged:
         done = len(self.history)
-        kept = f" {self.folder} keeps epoch {done}." if self.folder and done else ""
+        kept = f" {self._folder} keeps epoch {done}." if self._folder and done else ""
         return TrainingDiverged(
             f"{what}, in epoch {done + 1}.{kept} Look for NaN in the data, or try a lower rate."
         )
 
     def _finish(self) -> None:
-        stepper = self.stepper
+        stepper = self._stepper
         stepper.ensemble.zero_grad()
-        with randomness.seeded(
-            randomness.derived(self.settings["seed"], randomness.DRAWS), self.world.device
-        ):
+        with self._seeded(randomness.DRAWS):
             members = stepper.finish()
         if members is not None:
             stepper.state = {}  # the members are all that is still needed of it
@@ -189,19 +181,15 @@ class Loop:
                 "members": [member.state_dict() for member in members],
                 "origins": stepper.origins[: len(members)],
                 "diagnostics": stepper.diagnostics,
-                "certificate": stepper.certificate and stepper.certificate.to_dict(),
+                "certificate": stepper.certificate.to_dict() if stepper.certificate else None,
             }
 
     def _save(self) -> None:
-        if self.folder is not None and self.world.rank == 0:
+        if self._folder is not None and self._world.rank == 0:
             state = {
-                "settings": self.settings,
-                "history": [epoch.to_dict() for epoch in self.history],
-                "weights": self.stepper.ensemble.state_dict(),
-                "optimizer": self.stepper.optimizer.state_dict(),
-                "scaler": self.stepper.scaler.state_dict(),
-                "extra": self.stepper.extra.state_dict(),
-                "method": self.stepper.state,
+                "settings": self._settings,
+                "history": self._stored_history,
+                **resuming.state_of(self._stepper),
                 "outcome": self.outcome,
             }
-            checkpoints.write(self.folder, state)
+            checkpoints.write(self._folder, state)

@@ -18,11 +18,13 @@ DROPOUT = nn.Dropout | nn.Dropout1d | nn.Dropout2d | nn.Dropout3d
 
 
 def output_of(module: nn.Module, inputs: Tensor) -> Tensor:
+    """Return the output with its batch axis, or raise `InputError` if it is no tensor."""
     output = module(inputs)
     if not isinstance(output, Tensor):
         raise InputError(
             f"A network must return one tensor, not a {type(output).__name__}. Wrap it in a module "
-            "that returns the logits."
+            "that returns the logits.",
+            code="output_not_a_tensor",
         )
     if len(inputs) == 1 and output.shape[:1] != (1,):  # a squeeze() took the batch axis too
         return output[None]
@@ -68,23 +70,36 @@ def snapshot(module: nn.Module) -> dict[str, Tensor]:
 
 def copied(module: nn.Module, state: Mapping[str, Tensor] | None = None) -> nn.Module:
     """Return a copy for prediction, with some of its tensors replaced."""
-    own = copy.deepcopy(module).eval()
-    own.load_state_dict(state or {}, strict=False)
-    return own
+    clone = copy.deepcopy(module).eval()
+    clone.load_state_dict(state or {}, strict=False)
+    return clone
 
 
 def with_weights(module: nn.Module, weights: Tensor) -> nn.Module:
-    own = copied(module)
-    nn.utils.vector_to_parameters(weights.detach().clone(), trainable(own))
-    return own
+    """Return a copy for prediction, whose trainable weights are this vector's, as in `flat`."""
+    clone = copied(module)
+    nn.utils.vector_to_parameters(weights.detach().clone(), trainable(clone))
+    return clone
+
+
+def named_tensors(module: nn.Module, prefix: str = "", recurse: bool = True) -> dict[str, Tensor]:
+    """Return the parameters and buffers by name. Tied weights are listed once."""
+    return dict(
+        chain(module.named_parameters(prefix, recurse), module.named_buffers(prefix, recurse))
+    )
 
 
 def called_with(module: nn.Module, tensors: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
     """Run a module with other tensors. torch's functional_call corrupts a layer listed twice."""
-    own = dict(chain(module.named_parameters(), module.named_buffers()))
-    lent = {id(own[name]): tensor for name, tensor in tensors.items()}
-    holders: list[Any] = [h for part in module.modules() for h in (part._parameters, part._buffers)]
-    places = [(h, name, t) for h in holders for name, t in h.items() if id(t) in lent]
+    originals = named_tensors(module)
+    lent = {id(originals[name]): tensor for name, tensor in tensors.items()}
+    places: list[tuple[Any, str, Any]] = [
+        (holder, name, tensor)
+        for part in module.modules()
+        for holder in (part._parameters, part._buffers)
+        for name, tensor in holder.items()
+        if id(tensor) in lent
+    ]
     try:
         for holder, name, tensor in places:
             holder[name] = lent[id(tensor)]
@@ -98,17 +113,19 @@ def refresh_batch_norm(
     module: nn.Module, batches: Iterable[Tensor], frozen: Container[str] = ()
 ) -> None:
     """Compute the statistics afresh, weighting batches by size. ``frozen`` layers keep theirs."""
-    layers = {
+    momenta = {
         layer: layer.momentum
         for name, layer in module.named_modules()
         if isinstance(layer, BATCH_NORM) and name not in frozen
     }
+    if not momenta:
+        return
     seen = 0
     with evaluating(module):
-        for inputs in batches if layers else ():
+        for inputs in batches:
             seen += len(inputs)
-            for layer in layers:
+            for layer in momenta:
                 layer.train().momentum = len(inputs) / seen
             module(inputs)
-    for layer, momentum in layers.items():
+    for layer, momentum in momenta.items():
         layer.momentum = momentum

@@ -20,12 +20,13 @@ def run_looped(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -
 
 def run_stacked(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
     """Return [members, batch, ...], and update each member's buffers."""
-    if _is_perceptron(members[0], inputs.ndim - per_member):
-        return _multiplied(members, inputs.flatten(1 + per_member))
+    feature_axis = 2 if per_member else 1
+    if _is_perceptron(members[0], flat_inputs=inputs.ndim == feature_axis + 1):
+        return _multiplied(members, inputs.flatten(feature_axis))
     return _mapped(members, inputs, per_member)
 
 
-def _is_perceptron(member: nn.Module, input_axes: int) -> bool:
+def _is_perceptron(member: nn.Module, flat_inputs: bool) -> bool:
     """Recognise a plain sequence of linear layers and activations, with no hooks."""
     if type(member) is not nn.Sequential:
         return False
@@ -35,10 +36,12 @@ def _is_perceptron(member: nn.Module, input_axes: int) -> bool:
     first = layers[0] if layers else None
     if type(first) is nn.Flatten and (first.start_dim, first.end_dim) == (1, -1):
         layers = layers[1:]
-    elif input_axes != 2:
+    elif not flat_inputs:
         return False
     kinds = [type(layer) for layer in layers]
-    return kinds[:1] == [nn.Linear] and all(k is nn.Linear or k in _ELEMENTWISE for k in kinds)
+    if not kinds or kinds[0] is not nn.Linear:
+        return False
+    return all(kind is nn.Linear or kind in _ELEMENTWISE for kind in kinds)
 
 
 def _multiplied(members: Sequence[nn.Module], inputs: Tensor) -> Tensor:
@@ -56,9 +59,8 @@ def _multiplied(members: Sequence[nn.Module], inputs: Tensor) -> Tensor:
             else:
                 values = weights.bmm(values)
             if first.bias is not None:
-                values = (
-                    values + torch.stack([layer._parameters["bias"] for layer in layers])[..., None]
-                )
+                biases = torch.stack([layer._parameters["bias"] for layer in layers])
+                values = values + biases[..., None]
         elif not isinstance(first, nn.Flatten):
             values = first(values)
     return values.mT.contiguous()
@@ -66,32 +68,34 @@ def _multiplied(members: Sequence[nn.Module], inputs: Tensor) -> Tensor:
 
 def _mapped(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
     """Run the first member's code on all members' stacked tensors."""
-    places = [_places(member) for member in members]
-    own = [[holder[name] for holder, name in member] for member in places]
-    slots = {id(tensor): slot for slot, tensor in enumerate(own[0])}  # tied weights stack once
-    stacks = {slot: torch.stack([row[slot] for row in own]) for slot in slots.values()}
+    places_by_member = [_places(member) for member in members]
+    tensors = [[holder[name] for holder, name in places] for places in places_by_member]
+    places, originals = places_by_member[0], tensors[0]
+    slots = {id(tensor): slot for slot, tensor in enumerate(originals)}  # tied weights stack once
+    stacks = {slot: torch.stack([row[slot] for row in tensors]) for slot in slots.values()}
 
     def run(values: tuple[Tensor, ...], batch: Tensor) -> Tensor:
         by_slot = dict(zip(stacks, values, strict=True))
-        lent = [by_slot[slots[id(tensor)]] for tensor in own[0]]
+        lent = [by_slot[slots[id(tensor)]] for tensor in originals]
         try:
-            for (holder, name), value in zip(places[0], lent, strict=True):
+            for (holder, name), value in zip(places, lent, strict=True):
                 holder[name] = value
             output = output_of(members[0], batch)
-            if any(h[name] is not v for (h, name), v in zip(places[0], lent, strict=True)):
-                raise RuntimeError("the network replaces a buffer instead of updating it")
+            for (holder, name), value in zip(places, lent, strict=True):
+                if holder[name] is not value:
+                    raise RuntimeError("the network replaces a buffer instead of updating it")
             return output
         finally:
-            for (holder, name), tensor in zip(places[0], own[0], strict=True):
+            for (holder, name), tensor in zip(places, originals, strict=True):
                 holder[name] = tensor
 
     mapped = torch.vmap(run, (0, 0 if per_member else None), randomness="different")
     outputs: Tensor = mapped(tuple(stacks.values()), inputs)
-    buffers = [slot for slot in stacks if not isinstance(own[0][slot], nn.Parameter)]
-    if buffers and any(member.training for member in members[0].modules()):
+    buffers = [slot for slot in stacks if not isinstance(originals[slot], nn.Parameter)]
+    if buffers and any(part.training for part in members[0].modules()):
         with torch.no_grad():  # BatchNorm has updated the stacked copies
             torch._foreach_copy_(
-                [row[slot] for slot in buffers for row in own],
+                [row[slot] for slot in buffers for row in tensors],
                 [value for slot in buffers for value in stacks[slot].unbind()],
             )
     return outputs

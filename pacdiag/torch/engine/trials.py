@@ -1,18 +1,17 @@
-"""Trials, on copies of the members, of whether they can be vectorised and whether that pays."""
+"""Trials of the faster ways to run the members: vectorised, or in the channels-last layout."""
 
 import copy
 import time
 import warnings
 import zlib
 from collections.abc import Callable, Sequence
-from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pacdiag.torch.engine import devices
-from pacdiag.torch.engine.modules import float_type
+from pacdiag.torch.engine.modules import evaluating, float_type, named_tensors, trainable
 from pacdiag.torch.engine.stacking import run_looped, run_stacked
 
 _Runner = Callable[[Sequence[nn.Module], Tensor, bool], Tensor]
@@ -31,21 +30,23 @@ def obstacle(members: Sequence[nn.Module], batch: Tensor) -> str | None:
         with torch.autocast(batch.device.type, enabled=False), warnings.catch_warnings():
             warnings.filterwarnings("error", "There is a performance drop")
             copies = [member.eval() for member in copy.deepcopy([members[0], members[-1]])]
-            ways = (_results(way, copies, batch) for way in (run_looped, run_stacked))
-            expected, found = (torch.cat([part.flatten() for part in parts]) for parts in ways)
+            looped = torch.cat([part.flatten() for part in _results(run_looped, copies, batch)])
+            stacked = torch.cat([part.flatten() for part in _results(run_stacked, copies, batch)])
             before = _outline(copies[0].train())
             _results(run_stacked, copies, batch)
     except Exception as error:
-        return f"under vmap, {str(error).partition(chr(10))[0].rstrip('.')}"
+        first_line = str(error).partition("\n")[0]
+        return f"under vmap, {first_line.rstrip('.')}"
     if _outline(copies[0]) != before:
         return "they keep state outside their buffers"
     tolerance = 1e-4 if batch.device.type == "cpu" else 1e-2  # GPUs may round to TF32
-    if (found - expected).abs().max() > tolerance * expected.abs().max():
+    if (stacked - looped).abs().max() > tolerance * looped.abs().max():
         return "vmap gives other outputs or gradients than the members do"
     return None
 
 
 def is_faster(members: Sequence[nn.Module], batch: Tensor) -> bool:
+    """Say whether stacking beats the loop, by the best of four passes over copies."""
     copies = copy.deepcopy(members)
 
     def seconds(way: _Runner) -> float:
@@ -55,15 +56,32 @@ def is_faster(members: Sequence[nn.Module], batch: Tensor) -> bool:
         return time.perf_counter() - start
 
     try:
-        stacked, looped = (min(seconds(way) for _ in range(4)) for way in (run_stacked, run_looped))
+        stacked = min(seconds(run_stacked) for _ in range(4))
+        looped = min(seconds(run_looped) for _ in range(4))
     except torch.OutOfMemoryError:
         return False
     return stacked < looped
 
 
+def try_channels_last(members: Sequence[nn.Module], batch: Tensor) -> None:
+    """Convolutions are faster in this layout, but a network that calls ``view`` fails in it."""
+    everyone = nn.ModuleList(members)
+    kernels = [parameter for parameter in everyone.parameters() if parameter.ndim == 4]
+    before = [kernel.data for kernel in kernels]
+    for kernel in kernels:
+        kernel.data = kernel.data.to(memory_format=torch.channels_last)
+    try:
+        with evaluating(everyone):
+            for member in members:
+                member(batch)
+    except RuntimeError:
+        for kernel, data in zip(kernels, before, strict=True):
+            kernel.data = data
+
+
 def _results(way: _Runner, members: Sequence[nn.Module], batch: Tensor) -> list[Tensor]:
     """Return the outputs and the gradients of their squares."""
-    trained = [p for member in members for p in member.parameters() if p.requires_grad]
+    trained = [parameter for member in members for parameter in trainable(member)]
     with torch.enable_grad():
         outputs = way(members, torch.stack([batch] * len(members)), True)
         if not (outputs.requires_grad and trained):
@@ -74,7 +92,7 @@ def _results(way: _Runner, members: Sequence[nn.Module], batch: Tensor) -> list[
 
 def _outline(member: nn.Module) -> str:
     """Describe all that must be the same in members that share the first one's code."""
-    tensors = chain(member.named_parameters(), member.named_buffers())
+    tensors = named_tensors(member).items()
     settings = [
         (type(part), [(k, _summary(v)) for k, v in vars(part).items() if k not in _BOOKKEEPING])
         for part in member.modules()

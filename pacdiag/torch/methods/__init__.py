@@ -1,4 +1,4 @@
-"""The ways to train, one a file. Give `fit` a method's name, or an instance to set its options.
+"""The ways to train. Give `fit` a method's name, or an instance to set its options.
 
 Examples
 --------
@@ -11,7 +11,6 @@ Examples
 """
 
 from pacdiag.torch.methods.dca import DCA, DCWA
-from pacdiag.torch.methods.deep_ensemble import DeepEnsemble
 from pacdiag.torch.methods.dropout import MCDropout
 from pacdiag.torch.methods.hmc import HMC
 from pacdiag.torch.methods.laplace import Laplace
@@ -37,8 +36,6 @@ __all__ = [
     "SecondOrderVI",
     "Trajectory",
 ]
-
-_BY_NAME = {kind.name: kind for kind in (DeepEnsemble, *map(globals().__getitem__, __all__))}
 
 
 def __dir__() -> list[str]:

@@ -1,50 +1,22 @@
 """Deep combinatorial aggregation (Shen and Cremers), and the average of its copies."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from pacdiag._errors import InputError, check_choice, check_count
-from pacdiag.torch.engine.method import Method
-from pacdiag.torch.engine.modules import called_with, copied
-from pacdiag.torch.engine.stepping import Stepper
-from pacdiag.torch.engine.tasks import Task, gaussian_parts
-from pacdiag.torch.losses import widened
-from pacdiag.torch.recipes import Recipe
-
-_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
-
-
-def _tensors(module: nn.Module, prefix: str = "", recurse: bool = True) -> dict[str, Tensor]:
-    return dict(
-        chain(module.named_parameters(prefix, recurse), module.named_buffers(prefix, recurse))
-    )
-
-
-def components(network: nn.Module, granularity: str) -> list[list[str]]:
-    """Name the tensors of each component. Those of no component are shared by all copies."""
-    parts = [_tensors(network)]
-    if granularity in ("channel", "layer"):
-        layers = (pair for pair in network.named_modules() if isinstance(pair[1], _LAYERS))
-        parts = [_tensors(layer, name) for name, layer in layers]
-    elif granularity != "model":
-        parts = [_tensors(network, recurse=False)]
-        for name, stage in network.named_children():
-            inner = (
-                list(stage.named_children())
-                if isinstance(stage, nn.Sequential | nn.ModuleList)
-                else []
-            )
-            if granularity == "block" and inner and all(list(b.children()) for _, b in inner):
-                parts += [_tensors(block, f"{name}.{own}") for own, block in inner]
-            else:
-                parts.append(_tensors(stage, name))
-    known = _tensors(network)  # tied weights are listed once
-    return [names for part in parts if (names := [name for name in part if name in known])]
+from pacdiag.torch.engine.batches import Streams
+from pacdiag.torch.engine.likelihoods import gaussian_parts, widened
+from pacdiag.torch.engine.method import Method, Stepper
+from pacdiag.torch.engine.modules import called_with, copied, named_tensors
+from pacdiag.torch.engine.optimizers import Recipe
+from pacdiag.torch.engine.tasks import Task
+from pacdiag.torch.methods.dca_picking import GRANULARITIES, ChannelPicker, Picker, components
 
 
 class _Stepper(Stepper):
@@ -53,92 +25,79 @@ class _Stepper(Stepper):
     def _set_up(self) -> None:
         self._components = components(self.ensemble[0], self.method.granularity)
         if not self._components:
-            raise InputError("DCA by channel or layer needs a linear or convolutional layer.")
+            raise InputError(
+                "DCA by channel or layer needs a linear or convolutional layer.",
+                code="unsuitable_network",
+                method=self.method.name,
+            )
         for network in self.ensemble:
             network.load_state_dict(self.ensemble[0].state_dict())
-        self._copies = [_tensors(network) for network in self.ensemble]
-        self._last: Tensor | None = None
-        self._picked: dict[str, list[Tensor]] = {}
+        self._copies = [named_tensors(network) for network in self.ensemble]
 
-    def _check_optimizer(self) -> None:
-        super()._check_optimizer()
-        for group in self.optimizer.param_groups:
-            if isinstance(self.optimizer, torch.optim.SGD) and group["fused"]:
+    def _new_optimizer(self) -> Optimizer:
+        optimizer = super()._new_optimizer()
+        for group in optimizer.param_groups:
+            if isinstance(optimizer, torch.optim.SGD) and group["fused"]:
                 # Fused SGD fails if some weights have had a step, and others not yet.
                 for weights in group["params"]:
-                    self.optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
+                    optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
+        return optimizer
 
-    def _pick(self) -> dict[str, Tensor]:
-        chosen, size = {}, len(self._copies)
-        for names in self._components:
-            if self.method.granularity != "channel":
-                copy = self._copies[int(torch.randint(size, ()))]
-                chosen.update({name: copy[name] for name in names})
-                continue
-            first = self._copies[0][names[0]]
-            picks = torch.randint(size, first.shape[:1], device=first.device)
-            for name in names:
-                stacked = torch.stack([copy[name] for copy in self._copies])
-                chosen[name] = stacked[picks, torch.arange(len(picks), device=picks.device)]
-                if torch.is_grad_enabled():
-                    self._picked.setdefault(name, []).append(picks)
-        return chosen
+    def _new_picker(self) -> Picker:
+        kind = ChannelPicker if self.method.granularity == "channel" else Picker
+        return kind(self._copies, self._components)
 
     def _pass(self, inputs: Tensor) -> Tensor:
-        self._outputs: Tensor = widened(called_with(self.ensemble[0], self._pick(), inputs))
+        self._outputs: Tensor = widened(called_with(self.ensemble[0], self._picker.pick(), inputs))
         return self._outputs[None]
 
-    def _gradients(
-        self, inputs: Sequence[Tensor], labels: Sequence[Tensor], share: float
-    ) -> Tensor:
-        size, self._last, self._picked = len(self._copies), None, {}
-        if self.method.consistency and size > 1:
+    def _gradients(self, inputs: Streams, labels: Streams, share: float) -> Tensor:
+        n_copies, self._picker = len(self._copies), self._new_picker()
+        self._previous: Tensor | None = None  # the outputs that the next pass should agree with
+        if self.method.consistency and n_copies > 1:
             with torch.no_grad(), self._autocast():
-                self._last = self._pass(inputs[0])[0]
+                self._previous = self._pass(inputs[0])[0]
         passes = [
-            self._backward(self._pass, inputs[0], labels[0][None], share / size)
-            for _ in range(size)
+            self._backward(self._pass, inputs[0], labels[0][None], share / n_copies)
+            for _ in range(n_copies)
         ]
+        self._picker.hand_back_gradients()
         return torch.stack(passes).mean(0)
 
     def _objective(self, terms: Tensor, losses: Tensor) -> Tensor:
-        if self._last is None:
+        if self._previous is None:
             return losses.sum()
-        last, self._last = self._last, self._outputs.detach()
-        return losses.sum() + divergence(last, self._outputs, self.task)
+        previous, self._previous = self._previous, self._outputs.detach()
+        return losses.sum() + divergence(previous, self._outputs, self.task)
 
-    def _update(self) -> None:
-        """A layer that was not picked has no gradient. A channel has, so it is put back."""
-        kept = [
-            (copy[name], copy[name].detach().clone(), (torch.stack(picks) == index).any(0))
-            for name, picks in self._picked.items()
-            for index, copy in enumerate(self._copies)
-        ]
-        super()._update()
-        with torch.no_grad():
-            for weights, before, used in kept:
-                weights.copy_(torch.where(used.view(-1, *[1] * (before.ndim - 1)), weights, before))
+    def _apply_gradients(self) -> None:
+        super()._apply_gradients()
+        self._picker.restore_unpicked()
 
     def finish(self) -> list[nn.Module]:
-        network, size = self.ensemble[0], len(self._copies)
+        n_copies, n_members = len(self._copies), self.plan.members
+        if self.method.granularity == "model":
+            return [copied(self.ensemble[m % n_copies]) for m in range(n_members)]
+        picker = self._new_picker()
         with torch.no_grad():
-            if isinstance(self.method, DCWA):
-                names = chain.from_iterable(self._components)
-                stacks = {
-                    name: torch.stack([copy[name] for copy in self._copies]) for name in names
-                }
-                return [copied(network, {k: v.sum(0) / size for k, v in stacks.items()})]
-            if self.method.granularity == "model":
-                return [copied(self.ensemble[m % size]) for m in range(self.plan.members)]
-            drawn = [copied(network, self._pick()) for _ in range(self.plan.members)]
-        return drawn if size == 1 else [self._refreshed(member) for member in drawn]
+            members = [copied(self.ensemble[0], picker.pick()) for _ in range(n_members)]
+        return members if n_copies == 1 else [self._refreshed(member) for member in members]
+
+
+class _Averager(_Stepper):
+    def finish(self) -> list[nn.Module]:
+        means = {}
+        for name in chain.from_iterable(self._components):
+            versions = torch.stack([copy[name].detach() for copy in self._copies])
+            means[name] = versions.sum(0) / len(versions)
+        return [copied(self.ensemble[0], means)]
 
 
 def divergence(first: Tensor, second: Tensor, task: Task) -> Tensor:
     """Return the mean KL of two passes' predictions or, for plain means, their squared distance."""
     if task.squared:
         return (first - second).square().mean()
-    if task.kind == "means":
+    if not task.classifies:
         (mean, log_sd), (other, log_other) = gaussian_parts(first), gaussian_parts(second)
         spread = ((2 * log_sd).exp() + (mean - other).square()) / (2 * log_other).exp()
         return (log_other - log_sd + (spread - 1) / 2).mean()
@@ -159,7 +118,7 @@ class DCA(Method):
     """
 
     name = "dca"
-    _stepper = _Stepper
+    _stepper: ClassVar[type[Stepper]] = _Stepper
     _coupled = True
     _distributable = False
 
@@ -168,9 +127,7 @@ class DCA(Method):
     consistency: bool = True
 
     def __post_init__(self) -> None:
-        check_choice(
-            "granularity", self.granularity, ("channel", "layer", "block", "stage", "model")
-        )
+        check_choice("granularity", self.granularity, GRANULARITIES)
 
     def _networks(self, members: int) -> int:
         return check_count("copies", self.copies)
@@ -179,8 +136,9 @@ class DCA(Method):
         return math.sqrt(0.1)  # a weight decay of 10 / n
 
     def _recipe(self, task: Task) -> Recipe:
-        rule = Recipe("adam", 0.01) if task.kind == "means" else Recipe("sgd", 0.1)
-        return rule._replace(schedule="ramp")
+        if task.classifies:
+            return Recipe("sgd", lr=0.1, schedule="ramp")
+        return Recipe("adam", lr=0.01, schedule="ramp")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,3 +146,4 @@ class DCWA(DCA):
     """``"dcwa"``: one member, the mean of the copies. It suits channels and layers."""
 
     name = "dcwa"
+    _stepper = _Averager

@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 from pacdiag._errors import InputError
 from pacdiag.torch.engine import randomness
-from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import DROPOUT, copied
-from pacdiag.torch.engine.stepping import Stepper
 
 
 class FixedDropout(nn.Module):
@@ -23,9 +22,11 @@ class FixedDropout(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         self.calls += 1
-        if (key := (self.calls, inputs.shape[1:])) not in self._masks:
+        shape = inputs.shape[1:]
+        key = self.calls, shape
+        if key not in self._masks:
             with randomness.seeded(randomness.derived(self._seed, self.calls)):
-                self._masks[key] = self._kind(self.p)(torch.ones(1, *key[1]))
+                self._masks[key] = self._kind(self.p)(torch.ones(1, *shape))
         self._masks[key] = self._masks[key].to(inputs.device)
         return inputs * self._masks[key].to(inputs.dtype)
 
@@ -36,17 +37,19 @@ def _rewind(member: nn.Module, inputs: object) -> None:
             part.calls = 0
 
 
-def _layers(network: nn.Module) -> list[str]:
+def _dropout_layers(network: nn.Module) -> list[str]:
     named = network.named_modules(remove_duplicate=False)
     return [name for name, part in named if isinstance(part, DROPOUT) and part.p > 0]
 
 
 class _Stepper(Stepper):
     def _set_up(self) -> None:
-        if not _layers(self.ensemble[0]):
+        if not _dropout_layers(self.ensemble[0]):
             raise InputError(
                 "MC dropout needs a dropout layer, such as nn.Dropout, and this network has none. "
-                "Calls of torch.nn.functional.dropout do not count."
+                "Calls of torch.nn.functional.dropout do not count.",
+                code="unsuitable_network",
+                method=self.method.name,
             )
 
     def finish(self) -> list[nn.Module]:
@@ -63,12 +66,13 @@ class MCDropout(Method):
 
     name = "dropout"
     _stepper = _Stepper
+    _dropout_rate = 0.05
 
     def _networks(self, members: int) -> int:
         return 1
 
     def _dress(self, member: nn.Module, seed: int) -> None:
         member.register_forward_pre_hook(_rewind)
-        layers = {name: member.get_submodule(name) for name in _layers(member)}
+        layers = {name: member.get_submodule(name) for name in _dropout_layers(member)}
         for index, (name, layer) in enumerate(layers.items()):
             member.set_submodule(name, FixedDropout(layer, randomness.derived(seed, index)))

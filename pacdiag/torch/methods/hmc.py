@@ -4,57 +4,75 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, check_fraction, check_positive
+from pacdiag.torch.engine import checkpoints
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.modules import BATCH_NORM, DROPOUT, flat, trainable
-from pacdiag.torch.methods.trajectory import Collector, evenly
+from pacdiag.torch.methods.snapshots import Collector
 
-_DIVERGENT = 1000
-_WATCHED = 200
+#: A trajectory whose energy rises by more than this has diverged.
+_DIVERGENT_RISE = 1000
+#: R-hat is taken over the log-likelihoods of this many examples.
+_WATCHED_EXAMPLES = 200
 _MOST_R_HAT = 1.1
-_CHUNK = 2048
+_EXAMPLES_PER_CHUNK = 2048
+
+
+class _Trajectory(NamedTuple):
+    end: Tensor
+    rise: Tensor  # in energy
+    terms_at_start: Tensor  # the log-likelihoods, as [chains, examples]
+    terms_at_end: Tensor
 
 
 class _Stepper(Collector):
     """An epoch is one trajectory of every chain. Arrays are [chains, weights]."""
 
     method: "HMC"
+    prior_sd: float
 
     def _set_up(self) -> None:
+        self._check_deterministic()
+        for option in "augment", "optimizer", "schedule":
+            if getattr(self.plan, option):
+                message = "HMC takes no augmentation, optimizer or schedule."
+                raise self.method._refusal(option, message)
+        self._need_every_row()
+        for part in self.ensemble.modules():  # cuDNN has no gradient of an RNN in evaluation
+            part.training = isinstance(part, nn.RNNBase)
+        self._make_optimizer, self.make_schedule = partial(torch.optim.SGD, lr=0.0), None
+        self.steps_per_epoch = 1
+        self._warm_up = math.floor(self.method.warm_up * self.plan.epochs)
+        self._keep_evenly(self._warm_up, self.plan.epochs, "epochs after warm-up")
+        # Held fixed, so that a Dataset's random transforms cannot change the target on the way.
+        inputs, labels = map(torch.cat, zip(*self.feeder.one_pass(), strict=True))
+        self._chunks = list(
+            zip(inputs.split(_EXAMPLES_PER_CHUNK), labels.split(_EXAMPLES_PER_CHUNK), strict=True)
+        )
+
+    def _check_deterministic(self) -> None:
         for part in self.ensemble[0].modules():
             rate = part.p if isinstance(part, DROPOUT) else getattr(part, "dropout", 0)
             if isinstance(part, BATCH_NORM) or (isinstance(rate, float) and rate > 0):
                 raise InputError(
                     f"HMC needs a likelihood that depends on the weights alone, so it cannot run a "
-                    f"network with {type(part).__name__}'s batch statistics or dropout."
+                    f"network with {type(part).__name__}'s batch statistics or dropout.",
+                    code="unsuitable_network",
+                    method=self.method.name,
+                    layer=type(part).__name__,
                 )
-        if self.plan.augment or self.plan.optimizer or self.plan.schedule:
-            raise InputError("HMC takes no augmentation, optimizer or schedule.")
-        self._need_every_row()
-        for part in self.ensemble.modules():  # cuDNN has no gradient of an RNN in evaluation
-            part.training = isinstance(part, nn.RNNBase)
-        self._make_optimizer, self.make_schedule = partial(torch.optim.SGD, lr=0.0), None
-        self.steps, self._warm_up = 1, math.floor(self.method.warm_up * self.plan.epochs)
-        self._chosen = evenly(self._warm_up, self.plan.epochs, self._each, "epochs after warm-up")
-        # Held fixed, so that a Dataset's random transforms cannot change the target on the way.
-        self._chunks = [
-            *zip(
-                *(torch.cat(part).split(_CHUNK) for part in zip(*self.data(), strict=True)),
-                strict=True,
-            )
-        ]
 
     def _place(self, weights: Tensor) -> None:
-        for network, own in zip(self.ensemble, weights, strict=True):
-            nn.utils.vector_to_parameters(own, trainable(network))
+        for network, row in zip(self.ensemble, weights, strict=True):
+            nn.utils.vector_to_parameters(row, trainable(network))
 
     def _evaluate(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return minus the log posterior, its gradient, and the log-likelihoods."""
-        assert self.prior_sd is not None
         self._place(weights)
         gradient, parts = weights / self.prior_sd**2, []
         for inputs, labels in self._chunks:
@@ -63,25 +81,24 @@ class _Stepper(Collector):
             gradient -= torch.cat([grad.flatten() for grad in grads]).view_as(weights)
             parts.append(terms.detach())
         terms = torch.cat(parts, 1)
-        return _squares(weights) / self.prior_sd**2 - terms.cpu().double().sum(1), gradient, terms
+        potential = _half_squared_norms(weights) / self.prior_sd**2 - terms.cpu().double().sum(1)
+        return potential, gradient, terms
 
-    def _trajectory(
-        self, start: Tensor, sizes: Tensor, steps: int
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Return the end, the rise in energy, and the log-likelihoods at the start and the end."""
+    def _trajectory(self, start: Tensor, sizes: Tensor, steps: int) -> _Trajectory:
+        """Take leapfrog steps, of each chain's size, from a fresh momentum."""
         size, momentum, weights = sizes.to(start)[:, None], torch.randn_like(start), start
         potential, gradient, before = self._evaluate(start)
-        energy = potential + _squares(momentum)
+        energy = potential + _half_squared_norms(momentum)
         for _ in range(steps):
             momentum = momentum - size / 2 * gradient
             weights = weights + size * momentum
             potential, gradient, after = self._evaluate(weights)
             momentum = momentum - size / 2 * gradient
-        rise = (potential + _squares(momentum) - energy).nan_to_num(math.inf, math.inf, math.inf)
-        return weights, rise, before, after
+        rise = potential + _half_squared_norms(momentum) - energy
+        rise = rise.nan_to_num(nan=math.inf, posinf=math.inf, neginf=math.inf)
+        return _Trajectory(weights, rise, before, after)
 
     def epoch(self, index: int) -> Iterator[Tensor]:
-        assert self.prior_sd is not None
         state, start = self.state, torch.stack([flat(network) for network in self.ensemble])
         length = self.method.length or math.pi * self.prior_sd / 2
         if "sizes" not in state:
@@ -96,21 +113,30 @@ class _Stepper(Collector):
         self._place(torch.where(taken, end, start))
         terms = torch.where(taken, after, before)
         if index < self._warm_up:
-            gain = 0.4 / (1 - self.method.acceptance) / (index + 1) ** 0.6
-            state["sizes"] = (
-                sizes * (gain * (chances - self.method.acceptance)).clamp(min=-1.6).exp()
-            ).float()
+            state["sizes"] = self._adapted(sizes, chances, index)
         else:
-            state["accepted"].append(float(taken.float().mean()))
-            state["divergent"] += int((rise > _DIVERGENT).sum())
-            state["seen"].append(terms[:, :_WATCHED].tolist())
+            self._record("accepted", float(taken.float().mean()))
+            state["divergent"] += int((rise > _DIVERGENT_RISE).sum())
+            self._record("seen", terms[:, :_WATCHED_EXAMPLES].tolist())
         yield -terms.mean(1)
+
+    def _adapted(self, sizes: Tensor, chances: Tensor, index: int) -> Tensor:
+        """Move each chain's step towards the wanted acceptance, by less in each epoch."""
+        wanted = self.method.acceptance
+        gain: float = 0.4 / (1 - wanted) / (index + 1) ** 0.6
+        return (sizes * (gain * (chances - wanted)).clamp(min=-1.6).exp()).float()
+
+    def _record(self, name: str, value: object) -> None:
+        if not isinstance(self.state[name], checkpoints.Log):  # as after resuming
+            self.state[name] = checkpoints.Log(self.state[name])
+        self.state[name].append(value)
 
     def _first_sizes(self, start: Tensor, length: float) -> Tensor:
         """Halve each chain's step until a short trajectory keeps its energy."""
         sizes = torch.full((len(start),), length / 2)
         for _ in range(40):
-            if not (rough := self._trajectory(start, sizes, 4)[1].abs() > 1).any():
+            rough = self._trajectory(start, sizes, 4).rise.abs() > 1
+            if not rough.any():
                 break
             sizes[rough] /= 2
         return sizes
@@ -127,7 +153,7 @@ class _Stepper(Collector):
         return super().finish()
 
 
-def _squares(values: Tensor) -> Tensor:
+def _half_squared_norms(values: Tensor) -> Tensor:
     return values.cpu().double().square().sum(1) / 2
 
 
@@ -160,6 +186,8 @@ class HMC(Method):
     _stepper = _Stepper
     _bayesian = True
     _distributable = False
+    _takes_optimizer = False
+    _takes_augmentation = False
 
     chains: int = 3
     warm_up: float = 0.5
@@ -169,7 +197,8 @@ class HMC(Method):
 
     def __post_init__(self) -> None:
         check_fraction("warm_up", self.warm_up)
-        check_positive("length", 1 if self.length is None else self.length)
+        if self.length is not None:
+            check_positive("length", self.length)
         check_fraction("acceptance", self.acceptance)
         check_count("most_steps", self.most_steps)
 
@@ -179,7 +208,7 @@ class HMC(Method):
     def _prior_sd(self) -> float:
         return 1.0
 
-    def _doubt(self, diagnostics: dict[str, float]) -> str | None:
+    def _warning(self, diagnostics: dict[str, float]) -> str | None:
         if diagnostics["converged"]:
             return None
         cure = "Raise its option acceptance" if diagnostics["divergences"] else "Run more epochs"

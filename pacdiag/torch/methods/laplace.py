@@ -3,17 +3,34 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError
-from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import copied, evaluating, output_of
-from pacdiag.torch.engine.stepping import Stepper
+from pacdiag.torch.engine.tasks import GAUSSIAN
 
 #: A head with more weights gets Kronecker factors.
 _MOST_WEIGHTS = 2048
+
+
+class _Call(NamedTuple):
+    """One use of a linear layer in a forward pass."""
+
+    layer: nn.Module
+    inputs: Tensor
+    outputs: Tensor
+
+
+class _Spectrum(NamedTuple):
+    """A Fisher matrix's eigenvalues as a grid, with the eigenvectors of its rows and columns."""
+
+    values: Tensor
+    left: Tensor
+    right: Tensor
 
 
 class _Stepper(Stepper):
@@ -21,89 +38,106 @@ class _Stepper(Stepper):
 
     def _set_up(self) -> None:
         self._need_every_row()
-        network, inputs = self.ensemble[0], next(self.data())[0]
-        linear = {
+        self._head_name = self._find_head()
+
+    def _find_head(self) -> str:
+        """Return the name of the linear layer that gives the outputs, and is used only for that."""
+        network, (inputs, _) = self.ensemble[0], next(self.feeder.one_pass())
+        names: dict[nn.Module, str] = {
             part: name for name, part in network.named_modules() if isinstance(part, nn.Linear)
         }
-        outputs, calls = _traced(network, list(linear), inputs)
+        outputs, calls = _traced(network, list(names), inputs)
         outputs = outputs.view(len(inputs), -1)
-        uses = Counter(id(p) for _, p in network.named_parameters(remove_duplicate=False))
-        for head, features, own in calls:
-            plain = uses[id(head.weight)] == 1 and sum(call[0] is head for call in calls) == 1
-            if plain and features.ndim == 2 and self._gives(own, outputs):
-                self._head = linear[head]
-                return
+        n_holders = Counter(id(p) for _, p in network.named_parameters(remove_duplicate=False))
+        n_calls = Counter(call.layer for call in calls)
+        for call in calls:
+            used_once = n_holders[id(call.layer.weight)] == 1 and n_calls[call.layer] == 1
+            if used_once and call.inputs.ndim == 2 and self._gives(call.outputs, outputs):
+                return names[call.layer]
         raise InputError(
             "Last-layer Laplace needs a network whose outputs are those of a final nn.Linear "
-            "layer, with weights that are neither tied nor parametrised. This one's are not."
+            "layer, with weights that are neither tied nor parametrised. This one's are not.",
+            code="unsuitable_network",
+            method=self.method.name,
         )
 
-    def _gives(self, head: Tensor, outputs: Tensor) -> bool:
-        if self.task.name == "gaussian":  # the scale may come from elsewhere, and is then fixed
-            return torch.equal(head, outputs[:, : head.shape[1]])
-        same = head.shape == outputs.shape
-        return same and (torch.equal(head, outputs) or torch.allclose(head.log_softmax(1), outputs))
+    def _gives(self, from_head: Tensor, outputs: Tensor) -> bool:
+        """Say whether the network's outputs are the head's, or their log-softmax."""
+        if self.task is GAUSSIAN:  # the scale may come from elsewhere, and is then fixed
+            return torch.equal(from_head, outputs[:, : from_head.shape[1]])
+        if from_head.shape != outputs.shape:
+            return False
+        return torch.equal(from_head, outputs) or torch.allclose(from_head.log_softmax(1), outputs)
 
     def _curvatures(self, head: nn.Linear) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Yield the head's inputs, and the d and u of its outputs' Fisher matrix diag(d) - u u'."""
-        for inputs, _ in self.data():
-            outputs, ((_, features, _),) = _traced(self.ensemble[0], [head], inputs)
-            features, outputs = (
-                features.cpu().double(),
-                outputs.cpu().double().view(len(inputs), -1),
-            )
+        for inputs, _ in self.feeder.one_pass():
+            outputs, (call,) = _traced(self.ensemble[0], [head], inputs)
+            outputs = outputs.cpu().double().view(len(inputs), -1)
+            features = call.inputs.cpu().double()
             if head.bias is not None:
                 features = nn.functional.pad(features, (0, 1), value=1.0)
-            if self.task.name == "gaussian":
-                d = torch.stack([(-2 * outputs[:, 1]).exp(), torch.full_like(outputs[:, 1], 2)], 1)
-                yield features, d[:, : head.out_features], 0 * d[:, : head.out_features]
+            if self.task is GAUSSIAN:
+                log_scales = outputs[:, 1]
+                d = torch.stack([(-2 * log_scales).exp(), torch.full_like(log_scales, 2)], 1)
+                d = d[:, : head.out_features]
+                yield features, d, torch.zeros_like(d)
             else:
                 probs = outputs.softmax(1) if outputs.shape[1] > 1 else outputs.sigmoid()
                 yield features, probs, probs
 
+    def _factored_fisher(self, head: nn.Linear) -> _Spectrum:
+        of_outputs, of_inputs = torch.zeros(()), torch.zeros(())
+        for features, d, u in self._curvatures(head):
+            of_outputs = of_outputs + d.sum(0).diag() - u.T @ u
+            of_inputs = of_inputs + features.T @ features
+        rows, left = torch.linalg.eigh(of_outputs / self.source.n_examples)
+        columns, right = torch.linalg.eigh(of_inputs)
+        return _Spectrum(rows.outer(columns), left, right)
+
+    def _whole_fisher(self, head: nn.Linear) -> _Spectrum:
+        fisher = torch.zeros(())
+        for features, d, u in self._curvatures(head):
+            blocks = torch.einsum("nc,ni,nj->cij", d, features, features)
+            mixed = (u[:, :, None] * features[:, None]).flatten(1)
+            fisher = fisher + torch.block_diag(*blocks) - mixed.T @ mixed
+        values, vectors = torch.linalg.eigh(fisher)
+        return _Spectrum(values[:, None], vectors, torch.ones(1, 1, dtype=torch.float64))
+
     def finish(self) -> list[nn.Module]:
-        head = self.ensemble[0].get_submodule(self._head)
+        head = self.ensemble[0].get_submodule(self._head_name)
         assert isinstance(head, nn.Linear)
         parts = [head.weight] if head.bias is None else [head.weight, head.bias[:, None]]
         mode = torch.cat(parts, 1).detach().cpu().double()
-        kronecker = self.method.kronecker
-        if mode.numel() > _MOST_WEIGHTS if kronecker is None else kronecker:
-            outer, inner = torch.zeros(()), torch.zeros(())
-            for features, d, u in self._curvatures(head):
-                outer, inner = outer + d.sum(0).diag() - u.T @ u, inner + features.T @ features
-            (rows, left), (columns, right) = map(torch.linalg.eigh, (outer / self.n, inner))
-            values = rows.outer(columns)
-        else:
-            whole = torch.zeros(())
-            for features, d, u in self._curvatures(head):
-                blocks = torch.einsum("nc,ni,nj->cij", d, features, features)
-                mixed = (u[:, :, None] * features[:, None]).flatten(1)
-                whole = whole + torch.block_diag(*blocks) - mixed.T @ mixed
-            values, left = torch.linalg.eigh(whole)
-            values, right = values[:, None], torch.ones(1, 1, dtype=torch.float64)
+        factored = self.method.kronecker
+        if factored is None:
+            factored = mode.numel() > _MOST_WEIGHTS
+        values, left, right = self._factored_fisher(head) if factored else self._whole_fisher(head)
         values = values.clamp(min=0)
 
-        given = self.plan.prior_sd
-        precision = given**-2 if given else _tuned(values, mode)
+        given_sd = self.plan.prior_sd
+        precision = given_sd**-2 if given_sd else _tuned(values, mode)
         self.diagnostics["prior_sd"] = precision**-0.5
-        made = [copied(self.ensemble[0]) for _ in range(self.plan.members)]
-        for member in made:
+        members = [copied(self.ensemble[0]) for _ in range(self.plan.members)]
+        for member in members:
             noise = left @ (torch.randn_like(values) / (values + precision).sqrt()) @ right.T
-            draw, own = mode + noise.view_as(mode), member.get_submodule(self._head)
+            draw = mode + noise.view_as(mode)
             weights = {"weight": draw[:, : head.in_features], "bias": draw[:, -1]}
-            own.load_state_dict({name: weights[name] for name in own.state_dict()})
-        return made
+            new_head = member.get_submodule(self._head_name)
+            new_head.load_state_dict({name: weights[name] for name in new_head.state_dict()})
+        return members
 
 
 def _traced(
-    network: nn.Module, layers: list[nn.Linear], inputs: Tensor
-) -> tuple[Tensor, list[tuple[nn.Linear, Tensor, Tensor]]]:
-    """Return the network's outputs, and each call of these layers with its inputs and outputs."""
+    network: nn.Module, layers: list[nn.Module], inputs: Tensor
+) -> tuple[Tensor, list[_Call]]:
+    """Return the network's outputs, and each call of these layers."""
     calls = []
-    hooks = [
-        layer.register_forward_hook(lambda own, x, y: calls.append((own, x[0], y.clone())))
-        for layer in layers
-    ]
+
+    def record(layer: nn.Module, arguments: tuple[Tensor, ...], outputs: Tensor) -> None:
+        calls.append(_Call(layer, arguments[0], outputs.clone()))  # a later layer may work in place
+
+    hooks = [layer.register_forward_hook(record) for layer in layers]
     try:
         with evaluating(network):
             return output_of(network, inputs), calls
@@ -138,7 +172,11 @@ class Laplace(Method):
 
     def __post_init__(self) -> None:
         if not isinstance(self.kronecker, bool | None):
-            raise InputError(f"kronecker must be true or false; got {self.kronecker!r}.")
+            raise InputError(
+                f"kronecker must be true or false; got {self.kronecker!r}.",
+                code="bad_option",
+                option="kronecker",
+            )
 
     def _networks(self, members: int) -> int:
         return 1

@@ -7,7 +7,7 @@ from torch import Tensor
 from pacdiag._errors import check_choice, check_not_negative
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.tasks import Task
-from pacdiag.torch.losses import emphasis, second_order_loss, squared_objective
+from pacdiag.torch.losses import LIKELIHOOD_LOSSES, SQUARED, TrainingLoss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +27,15 @@ class SecondOrder(Method):
 
     def __post_init__(self) -> None:
         check_not_negative("diversity_weight", self.diversity_weight)
-        check_choice("loss", self.loss, ("log", "zero_one"))
+        check_choice("loss", self.loss, LIKELIHOOD_LOSSES)
+
+    def _loss_for(self, task: Task) -> TrainingLoss:
+        return SQUARED if task.squared else LIKELIHOOD_LOSSES[self.loss]
+
+    def _check_task(self, task: Task) -> None:
+        names = [suited.name for suited in self._loss_for(task).tasks]
+        check_choice("task", task.name, names, when=f"With loss={self.loss!r}, ")
 
     def _objective(self, terms: Tensor, member_losses: Tensor, task: Task) -> Tensor:
-        weight = self.diversity_weight
-        if task.squared:
-            return len(terms) * squared_objective(terms, weight)
-        if self.loss == "zero_one":
-            check_choice("With loss='zero_one', task", task.name, ("classification",))
-            loss = second_order_loss(log_likelihoods=terms, loss=self.loss, diversity_weight=weight)
-            return len(terms) * loss
-        if weight == 0:
-            return member_losses.sum()
-        return (terms * emphasis(terms, self.tight, weight)).sum() * (-len(terms) / terms.numel())
+        loss = self._loss_for(task)
+        return loss.for_step(terms, member_losses, self.tight, self.diversity_weight)

@@ -1,5 +1,6 @@
 """Stochastic-gradient Langevin dynamics, and its form with momentum."""
 
+import bisect
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,15 +12,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from pacdiag._errors import (
-    InputError,
-    check_count,
-    check_fraction,
-    check_not_negative,
-    check_positive,
-)
+from pacdiag._errors import check_count, check_fraction, check_not_negative, check_positive
 from pacdiag.torch.engine.method import Method
-from pacdiag.torch.methods.trajectory import Collector, evenly
+from pacdiag.torch.methods.snapshots import Collector
 
 
 class Langevin(Optimizer):
@@ -35,48 +30,55 @@ class Langevin(Optimizer):
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         root, momentum = math.sqrt(group["lr"] / group["n"]), group["momentum"]
+        noise_sd = math.sqrt(2 * (1 - momentum) * group["temperature"])
         for weights in group["params"]:
-            if weights.grad is not None:
-                push = torch.randn_like(weights) * math.sqrt(
-                    2 * (1 - momentum) * group["temperature"]
-                )
-                push.add_(weights.grad, alpha=-root * group["n"])
-                if momentum:
-                    state = self.state[weights]
-                    push = state["velocity"] = push.add_(state.get("velocity", 0), alpha=momentum)
-                weights.add_(push, alpha=root)
+            if weights.grad is None:
+                continue
+            push = torch.randn_like(weights) * noise_sd
+            push.add_(weights.grad, alpha=-root * group["n"])
+            if momentum:
+                state = self.state[weights]
+                state["velocity"] = push.add_(state.get("velocity", 0), alpha=momentum)
+            weights.add_(push, alpha=root)
 
 
 class _Stepper(Collector):
     method: "SGLD"
 
     def _set_up(self) -> None:
-        method, total = self.method, self.plan.epochs * self.steps
+        method, total = self.method, self.plan.epochs * self.steps_per_epoch
         if self.plan.optimizer or self.plan.schedule:
-            raise InputError(
-                f"{method.name} has its own update: set its lr, and no optimizer or schedule."
+            raise method._refusal(
+                "optimizer" if self.plan.optimizer else "schedule",
+                f"{method.name} has its own update: set its lr, and no optimizer or schedule.",
             )
-        usual = (0.015 if method.momentum else 0.05) / (5 if self.task.kind == "means" else 1)
-        settings: dict[str, Any] = {
-            "momentum": method.momentum,
-            "temperature": method.temperature,
-            "n": self.n,
-        }
-        self._make_optimizer = partial(Langevin, lr=method.lr or usual, **settings)
+        usual_rate = 0.015 if method.momentum else 0.05
+        if not self.task.classifies:  # regression losses have no bound on their gradients
+            usual_rate /= 5
+        self._make_optimizer = partial(
+            Langevin,
+            lr=method.lr or usual_rate,
+            momentum=method.momentum,
+            temperature=method.temperature,
+            n=self.source.n_examples,
+        )
         self.make_schedule = None
         first = 0 if method.cyclical else math.floor(method.burn_in * total)
-        self._chosen = evenly(first, total, self._each, "steps after the burn-in")
+        self._keep_evenly(first, total, "steps after the burn-in")
         if method.cyclical:
-            ends = sorted(self._chosen)
-            self.make_schedule = lambda optimizer, _: LambdaLR(optimizer, partial(_cycle, ends))
+            factor = partial(_cycle, [0, *sorted(self._kept_steps)])
+            self.make_schedule = lambda optimizer, _: LambdaLR(optimizer, factor)
 
     def finish(self) -> list[nn.Module]:
         return [self._refreshed(member) for member in super().finish()]
 
 
-def _cycle(ends: list[int], step: int) -> float:
-    start = max((end for end in ends if end <= step), default=0)
-    stop = min((end for end in ends if end > step), default=step + 1)
+def _cycle(edges: list[int], step: int) -> float:
+    """Return the share of the rate, which falls along a cosine from each edge to the next."""
+    after = bisect.bisect_right(edges, step)
+    if after == len(edges):  # the run is over
+        return 1.0
+    start, stop = edges[after - 1], edges[after]
     return (1 + math.cos(math.pi * (step - start) / (stop - start))) / 2
 
 
@@ -94,6 +96,7 @@ class SGLD(Method):
     _stepper = _Stepper
     _bayesian = True
     _distributable = False
+    _takes_optimizer = False
 
     lr: float | None = None
     momentum: float = 0.0
@@ -104,9 +107,12 @@ class SGLD(Method):
 
     def __post_init__(self) -> None:
         check_not_negative("temperature", self.temperature)
-        check_positive("lr", 1 if self.lr is None else self.lr)
-        for name in "momentum", "burn_in":
-            check_fraction(name, getattr(self, name) or 0.5)
+        if self.lr is not None:
+            check_positive("lr", self.lr)
+        if self.momentum:
+            check_fraction("momentum", self.momentum)
+        if self.burn_in:
+            check_fraction("burn_in", self.burn_in)
 
     def _networks(self, members: int) -> int:
         return min(check_count("chains", self.chains), members)

@@ -3,55 +3,76 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, check_fraction, check_positive
-from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import flat, with_weights
+from pacdiag.torch.engine.optimizers import Recipe
 from pacdiag.torch.engine.schedules import ramp
-from pacdiag.torch.engine.stepping import Stepper
 from pacdiag.torch.engine.tasks import Task
-from pacdiag.torch.recipes import Recipe
 
 _LEAST_VARIANCE = 1e-6
 
 
-class _Stepper(Stepper):
+class _Averager(Stepper):
+    """Keeps the running mean of the late weights, as [networks, weights]."""
+
     method: "SWA"
 
     def _set_up(self) -> None:
         self._skipped = math.floor(self.method.start * self.plan.epochs)
-        if isinstance(self.method, SWAG) and self.plan.epochs - self._skipped < 2:
-            raise InputError("SWAG needs two epochs after its start, to see the weights vary.")
 
     def after_epoch(self, epoch: int) -> None:
-        if (count := epoch - self._skipped) < 1:
-            return
-        weights, state = torch.stack([flat(network) for network in self.ensemble]), self.state
-        before = state.get("mean", weights)
-        mean = state["mean"] = before + (weights - before) / count
-        if isinstance(self.method, SWAG):  # Welford's update, which does not cancel
-            squares = (count - 1) * state.get("variance", 0) + (weights - before) * (weights - mean)
-            state["variance"] = squares / count
-            state["deviations"] = [*state.get("deviations", []), weights - mean][
-                -self.method.rank :
-            ]
+        if epoch > self._skipped:
+            weights = torch.stack([flat(network) for network in self.ensemble])
+            self._collect(weights, epoch - self._skipped)
+
+    def _collect(self, weights: Tensor, count: int) -> None:
+        before = self.state.get("mean", weights)
+        self.state["mean"] = before + (weights - before) / count
 
     def finish(self) -> list[nn.Module]:
-        if not isinstance(self.method, SWAG):
-            self.origins = [0]
-        else:
-            self.origins = sorted(m % len(self.ensemble) for m in range(self.plan.members))
-        return [
-            self._refreshed(with_weights(self.ensemble[r], self._draw(r))) for r in self.origins
-        ]
+        return [self._member(0, self.state["mean"][0])]
+
+    def _member(self, run: int, weights: Tensor) -> nn.Module:
+        return self._refreshed(with_weights(self.ensemble[run], weights))
+
+
+class _GaussianFitter(_Averager):
+    """Also keeps the weights' variance, and their last deviations from the mean."""
+
+    method: "SWAG"
+
+    def _set_up(self) -> None:
+        super()._set_up()
+        if self.plan.epochs - self._skipped < 2:
+            raise InputError(
+                "SWAG needs two epochs after its start, to see the weights vary.",
+                code="run_too_short",
+                method=self.method.name,
+            )
+
+    def _collect(self, weights: Tensor, count: int) -> None:
+        state = self.state
+        from_old_mean = weights - state.get("mean", weights)
+        super()._collect(weights, count)
+        deviation = weights - state["mean"]
+        # This is Welford's update, which does not cancel.
+        squares = (count - 1) * state.get("variance", 0) + from_old_mean * deviation
+        state["variance"] = squares / count
+        deviations = [*state.get("deviations", []), deviation]
+        state["deviations"] = deviations[-self.method.rank :]
+
+    def finish(self) -> list[nn.Module]:
+        self.origins = sorted(m % len(self.ensemble) for m in range(self.plan.members))
+        return [self._member(run, self._draw(run)) for run in self.origins]
 
     def _draw(self, run: int) -> Tensor:
         mean: Tensor = self.state["mean"][run]
-        if not isinstance(self.method, SWAG):
-            return mean
         rows = torch.stack([deviations[run] for deviations in self.state["deviations"]])
         diagonal: Tensor = self.state["variance"][run].clamp(min=_LEAST_VARIANCE).sqrt()
         low_rank: Tensor = torch.randn_like(rows[:, 0]) @ rows / math.sqrt(len(rows) - 1)
@@ -66,7 +87,7 @@ class SWA(Method):
     """
 
     name = "swa"
-    _stepper = _Stepper
+    _stepper: ClassVar[type[Stepper]] = _Averager
 
     start: float = 0.54
 
@@ -77,9 +98,10 @@ class SWA(Method):
         return 1
 
     def _recipe(self, task: Task) -> Recipe:
-        steep = task.kind == "means"  # regression losses have no bound on their gradients
-        rule = Recipe("adam", 0.01) if steep else Recipe("sgd", 0.05, 5e-4)
-        return rule._replace(schedule=partial(ramp, self.start / 2, 0.9 * self.start, 0.2))
+        schedule = partial(ramp, self.start / 2, 0.9 * self.start, 0.2)
+        if task.classifies:
+            return Recipe("sgd", lr=0.05, weight_decay=5e-4, schedule=schedule)
+        return Recipe("adam", lr=0.01, schedule=schedule)  # these gradients have no bound
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +113,7 @@ class SWAG(SWA):
     """
 
     name = "swag"
+    _stepper = _GaussianFitter
 
     rank: int = 20
     scale: float = 0.5

@@ -1,8 +1,9 @@
 """Mean-field variational inference, on the ELBO, a second-order objective or a PAC-Bayes bound."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -18,9 +19,10 @@ from pacdiag._errors import (
 from pacdiag.bounds.certify import certify
 from pacdiag.scoring.score import score
 from pacdiag.torch.engine import randomness
-from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.batches import Streams
+from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import called_with, evaluating, flat, with_weights
-from pacdiag.torch.engine.stepping import Stepper
+from pacdiag.torch.engine.tasks import CLASSIFICATION, Task
 from pacdiag.torch.losses import second_order_loss
 
 #: The surrogate of the error rate is the log loss at likelihoods of at least this, scaled to 1.
@@ -33,43 +35,59 @@ class _Stepper(Stepper):
     """The network's weights are the posterior's means, and softplus(rho) its deviations."""
 
     method: "VI"
+    prior_sd: float
+    _draws_per_step = 1
 
     def _set_up(self) -> None:
-        assert self.prior_sd is not None
         method, network = self.method, self.ensemble[0]
-        self._named = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        self._means = {name: p for name, p in network.named_parameters() if p.requires_grad}
         self._decay = 0.0  # the prior acts through the KL
-        if (method.prior_share or method.objective == "bound") and self.source.tensors is None:
-            raise InputError("A learned prior or a bound needs the training data as tensors.")
-        if method.objective == "bound":
-            check_choice("With objective='bound', task", self.task.name, ("classification",))
-        order = np.random.default_rng(randomness.derived(self.plan.seed, randomness.DRAWS, 0))
-        rows = torch.from_numpy(order.permutation(self.n))
-        self._prior_rows, self._rows = rows.tensor_split([round(method.prior_share * self.n)])
-        self._prior_epochs = self.plan.epochs // 2 if method.prior_share else 0
-        if method.prior_share and not (
-            self._prior_epochs and len(self._prior_rows) and len(self._rows)
-        ):
-            raise InputError("A learned prior needs two epochs, and examples on both sides.")
-        first = self.prior_sd if method.prior_share else min(self.prior_sd, _FIRST_SD)
-        self.extra["rho"] = nn.Parameter(
-            torch.full_like(flat(network), first + math.log(-math.expm1(-first)))
-        )
+        if (method.prior_share or method._certifies) and self.source.tensors is None:
+            raise InputError(
+                "A learned prior or a bound needs the training data as tensors.",
+                code="unsuitable_data",
+                method=method.name,
+            )
+        self._split_the_data()
+        first_sd = self.prior_sd if method.prior_share else min(self.prior_sd, _FIRST_SD)
+        first_rho = first_sd + math.log(-math.expm1(-first_sd))  # the inverse of softplus
+        self.extra["rho"] = nn.Parameter(torch.full_like(flat(network), first_rho))
         self._learning_prior = False
+
+    def _split_the_data(self) -> None:
+        """Set the rows and epochs that learn the prior, if any, apart from the posterior's."""
+        share, n = self.method.prior_share, self.source.n_examples
+        rng = np.random.default_rng(randomness.derived(self.plan.seed, randomness.DRAWS, 0))
+        rows = torch.from_numpy(rng.permutation(n))
+        self._prior_rows, self._rows = rows.tensor_split([round(share * n)])
+        self._prior_epochs = self.plan.epochs // 2 if share else 0
+        if share and 0 in (self._prior_epochs, len(self._prior_rows), len(self._rows)):
+            raise InputError(
+                "A learned prior needs two epochs, and examples on both sides.",
+                code="run_too_short",
+                method=self.method.name,
+                option="prior_share",
+            )
 
     def epoch(self, index: int) -> Iterator[Tensor]:
         self._learning_prior = index < self._prior_epochs
         if self.method.prior_share:
-            self.source.only = self._prior_rows if self._learning_prior else self._rows
+            self.source.only_rows = self._prior_rows if self._learning_prior else self._rows
         before = {name: buffer.clone() for name, buffer in self.ensemble[0].named_buffers()}
         yield from super().epoch(index)
-        if self.method.objective == "bound" and not self._learning_prior:
-            for name, buffer in self.ensemble[0].named_buffers():
-                if name not in before or not torch.equal(buffer, before[name]):
-                    raise InputError(
-                        f"The buffer {name!r} is learned from the data, as BatchNorm's are, and is "
-                        "not in the KL. So this network has no certificate."
-                    )
+        if self.method._certifies and not self._learning_prior:
+            self._check_unchanged(before)
+
+    def _check_unchanged(self, buffers: dict[str, Tensor]) -> None:
+        for name, buffer in self.ensemble[0].named_buffers():
+            if name not in buffers or not torch.equal(buffer, buffers[name]):
+                raise InputError(
+                    f"The buffer {name!r} is learned from the data, as BatchNorm's are, and is "
+                    "not in the KL. So this network has no certificate.",
+                    code="unsuitable_network",
+                    method=self.method.name,
+                    buffer=name,
+                )
 
     def after_epoch(self, epoch: int) -> None:
         if epoch == self._prior_epochs:
@@ -80,8 +98,7 @@ class _Stepper(Stepper):
         return sd
 
     def _kl(self, dtype: torch.dtype | None = None) -> Tensor:
-        assert self.prior_sd is not None
-        means = torch.cat([mean.flatten() for mean in self._named.values()])
+        means = torch.cat([mean.flatten() for mean in self._means.values()])
         offsets, sd = means - self.state.get("centre", 0), self._sd()
         if dtype is not None:
             offsets, sd = offsets.cpu().to(dtype), sd.cpu().to(dtype)
@@ -90,34 +107,29 @@ class _Stepper(Stepper):
         return ((squares - 1) / 2 - ratios.log()).sum()
 
     def _sampled(self, inputs: Tensor, sd: Tensor) -> Tensor:
-        noise = (sd * torch.randn_like(sd)).split([mean.numel() for mean in self._named.values()])
-        pairs = zip(self._named.items(), noise, strict=True)
-        weights = {name: mean + own.view(mean.shape) for (name, mean), own in pairs}
+        """Return the outputs of one fresh draw of the weights."""
+        sizes = [mean.numel() for mean in self._means.values()]
+        pairs = zip(self._means.items(), (sd * torch.randn_like(sd)).split(sizes), strict=True)
+        weights = {name: mean + noise.view(mean.shape) for (name, mean), noise in pairs}
         return called_with(self.ensemble[0], weights, inputs)
 
-    def _gradients(
-        self, inputs: Sequence[Tensor], labels: Sequence[Tensor], share: float
-    ) -> Tensor:
+    def _gradients(self, inputs: Streams, labels: Streams, share: float) -> Tensor:
         sd = self._sd().detach() if self._learning_prior else self._sd()
-        draws = 2 if isinstance(self.method, SecondOrderVI) else 1
-        losses = self._backward(
-            lambda x: torch.stack([self._sampled(x, sd) for _ in range(draws)]),
-            inputs[0],
-            labels[0][None],
-            share,
-        )
-        return losses.mean(0, keepdim=True)
+
+        def run_draws(batch: Tensor) -> Tensor:
+            return torch.stack([self._sampled(batch, sd) for _ in range(self._draws_per_step)])
+
+        return self._backward(run_draws, inputs[0], labels[0][None], share).mean(0, keepdim=True)
+
+    def _data_loss(self, terms: Tensor, losses: Tensor) -> Tensor:
+        return losses.mean()
 
     def _objective(self, terms: Tensor, losses: Tensor) -> Tensor:
         method, n = self.method, len(self._rows)
-        loss = losses.mean()
-        if isinstance(method, SecondOrderVI):  # a pair's variance is half the posterior's
-            options = {"tight": method.tight, "diversity_weight": 2 * method.diversity_weight}
-            loss = second_order_loss(log_likelihoods=terms, **options)  # type: ignore[arg-type]
         if self._learning_prior:
-            return loss
-        if method.objective == "elbo":
-            return loss + self._kl() / n
+            return self._data_loss(terms, losses)
+        if not method._certifies:
+            return self._data_loss(terms, losses) + self._kl() / n
         risk = terms.clamp(min=math.log(_LEAST_LIKELIHOOD)).mean() / math.log(_LEAST_LIKELIHOOD)
         cost = (self._kl() + math.log(2 * math.sqrt(n) / method.delta)) / (2 * n)
         return ((risk + cost).sqrt() + cost.sqrt()).square()
@@ -126,7 +138,7 @@ class _Stepper(Stepper):
         network = self.ensemble[0]
         with evaluating(network):
             self.diagnostics["kl"] = max(float(self._kl(torch.float64)), 0.0)
-            if self.method.objective == "bound":
+            if self.method._certifies:
                 self._certify()
             means, sd = flat(network), self._sd()
         return [
@@ -145,12 +157,27 @@ class _Stepper(Stepper):
         for _ in range(passes):
             outputs = torch.cat([self._sampled(batch.to(sd.device), sd) for batch in batches])
             outputs = outputs.view(len(rows), -1)
-            votes.append((outputs.argmax(1) if outputs.shape[1] > 1 else outputs[:, 0] > 0).cpu())
+            is_log_odds = outputs.shape[1] == 1
+            predicted = outputs[:, 0] > 0 if is_log_odds else outputs.argmax(1)
+            votes.append(predicted.cpu())
         self.certificate = certify(
             score(votes=votes, labels=labels),
             kl=self.diagnostics["kl"],
             draws=passes * len(batches),
             delta=self.method.delta,
+        )
+
+
+class _PairStepper(_Stepper):
+    """Takes the second-order loss of two draws in place of one draw's loss."""
+
+    method: "SecondOrderVI"
+    _draws_per_step = 2
+
+    def _data_loss(self, terms: Tensor, losses: Tensor) -> Tensor:
+        weight = 2 * self.method.diversity_weight  # a pair's variance is half the posterior's
+        return second_order_loss(
+            log_likelihoods=terms, tight=self.method.tight, diversity_weight=weight
         )
 
 
@@ -168,7 +195,7 @@ class VI(Method):
     """
 
     name = "vi"
-    _stepper = _Stepper
+    _stepper: ClassVar[type[Stepper]] = _Stepper
     _bayesian = True
     _distributable = False
 
@@ -179,15 +206,24 @@ class VI(Method):
 
     def __post_init__(self) -> None:
         check_choice("objective", self.objective, ("elbo", "bound"))
-        check_fraction("prior_share", self.prior_share or 0.5)
+        if self.prior_share:
+            check_fraction("prior_share", self.prior_share)
         check_fraction("delta", self.delta)
         check_count("draws", self.draws)
 
     def _networks(self, members: int) -> int:
         return 1
 
-    def _needs_factory(self) -> bool:
+    @property
+    def _certifies(self) -> bool:
         return self.objective == "bound"
+
+    def _check_task(self, task: Task) -> None:
+        if self._certifies:
+            check_choice("task", task.name, [CLASSIFICATION.name], when="With objective='bound', ")
+
+    def _needs_factory(self) -> bool:
+        return self._certifies
 
     def _prior_sd(self) -> float:
         return 0.03 if self.prior_share else 1.0
@@ -198,6 +234,7 @@ class SecondOrderVI(VI):
     """``"second-order-vi"``: the same, with the second-order loss of two draws a step (PAC2)."""
 
     name = "second-order-vi"
+    _stepper = _PairStepper
 
     tight: bool = True
     diversity_weight: float = 1.0

@@ -13,6 +13,7 @@ from torch import nn
 from pacdiag.torch import methods
 from pacdiag.torch.engine.modules import flat
 from pacdiag.torch.methods.hmc import split_r_hat
+from tests.torch.methods.draws import assert_gaussian, draws_of
 from tests.torch.toys import train
 
 N, NOISE, PRIOR_SD = 30, 2.0, 0.5
@@ -39,18 +40,6 @@ CONVERGING = {
     "optimizer": partial(torch.optim.Adam, lr=0.05),
     "schedule": torch.optim.lr_scheduler.CosineAnnealingLR,
 }
-
-
-def draws_of(run):
-    return np.array([flat(member).numpy() for member in run.members], np.float64)
-
-
-def assert_gaussian(draws, mean, covariance):
-    """Whitened, independent draws have moments within four standard errors of 0 and I."""
-    white = linalg.solve_triangular(np.linalg.cholesky(covariance), (draws - mean).T, lower=True)
-    limit, identity = 4 / math.sqrt(len(draws)), np.eye(len(mean))
-    assert abs(white.mean(axis=1)).max() < limit
-    assert (abs(white @ white.T / len(draws) - identity) < limit * np.sqrt(1 + identity)).all()
 
 
 def test_the_check_tells_the_posterior_from_its_neighbours():

@@ -1,46 +1,32 @@
 import itertools
-import os
+import math
 import signal
-import socket
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import pytest
 import torch
-from tqdm import tqdm
 
 from pacdiag._versions import StoredFormat
-from pacdiag.torch import Ensemble, TrainingDiverged, load_run
+from pacdiag.torch import (
+    Ensemble,
+    TrainingDiverged,
+    load_run,
+)
 from pacdiag.torch.engine import checkpoints
-from tests.helpers import refused
+from tests.helpers import refused_with
 from tests.torch import toys
 from tests.torch.toys import (
     SGD,
     assert_same_weights,
+    interrupted,
     normalised,
     perceptron,
     problem,
     stateful,
     train,
 )
-
-SAMPLES = Path(__file__).parent.parent / "samples"
-
-
-def interrupted(monkeypatch, steps, work):
-    """Stop just after one more than this many steps, when the progress bar moves."""
-    count = itertools.count()
-
-    def failing(bar):
-        if next(count) == steps:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(tqdm, "update", failing)
-        with pytest.raises(KeyboardInterrupt):
-            work()
 
 
 def images():
@@ -81,14 +67,19 @@ def test_a_finished_run_is_never_overwritten_unasked(tmp_path):
     first, path = stateful(out=tmp_path), tmp_path / checkpoints.NAME
     stored = path.read_bytes()
     assert stateful(out=tmp_path).history == first.history
-    for change in {"seed": 1}, {"epochs": 4}, {"method": "second-order"}, {"optimizer": SGD}:
-        with refused("holds another run.*overwrite=True"):
-            stateful(out=tmp_path, **change)
-    with refused("data checksum"):
+    for setting, value in (
+        ("seed", 1),
+        ("epochs", 4),
+        ("method", "second-order"),
+        ("optimizer", SGD),
+    ):
+        with refused_with("another_run", setting=setting, saying="overwrite=True"):
+            stateful(out=tmp_path, **{setting: value})
+    with refused_with("another_run", setting="data checksum"):
         train(normalised, problem(seed=1), out=tmp_path, augment=abs)
-    with refused("layers is"):
+    with refused_with("another_run", setting="layers"):
         train(perceptron, problem(), out=tmp_path, augment=abs)
-    with refused("another architecture"):
+    with refused_with("another_architecture", file=str(tmp_path)):
         load_run(tmp_path, perceptron)
     assert path.read_bytes() == stored
     assert_same_weights(stateful(out=tmp_path, seed=1, overwrite=True), stateful(seed=1))
@@ -115,39 +106,41 @@ def test_damaged_pickled_and_newer_checkpoints_are_refused(tmp_path, monkeypatch
     monkeypatch.setattr(checkpoints, "FORMAT", StoredFormat("checkpoint", (dict,) * 98))
     stateful(out=tmp_path)
     monkeypatch.undo()
-    with refused("Upgrade pacdiag"):
+    with refused_with("newer_format", version=99):
         stateful(out=tmp_path)
     path = tmp_path / checkpoints.NAME
     whole = path.read_bytes()
     torch.save({}, path)
     for data in b"", whole[:100], whole[:-1], path.read_bytes():
         path.write_bytes(data)
-        with refused("damaged"):
+        with refused_with("damaged_file", file=str(path)):
             stateful(out=tmp_path)
 
 
-def test_a_stored_run_of_format_1_opens_and_resumes(tmp_path):
-    (tmp_path / checkpoints.NAME).write_bytes((SAMPLES / "checkpoint-1.safetensors").read_bytes())
-    (first,) = load_run(tmp_path, perceptron).history
-    resumed = train(perceptron, problem(), out=tmp_path)
-    assert resumed.history[0] == first
-    assert_same_weights(resumed, train(perceptron, problem()), 1e-4)
+def test_a_log_is_stored_as_a_list_and_each_item_is_encoded_once(tmp_path):
+    def stored(rows):
+        checkpoints.write(tmp_path, {"rows": rows})
+        return checkpoints.contents(tmp_path)
+
+    rows = [{"loss": math.inf, 3: (1, "é")}, [None, True]]
+    log = checkpoints.Log(rows[:1])
+    stored(log)
+    log.append(rows[1])
+    assert stored(log) == stored(rows)
+    log[0] = "never read again"
+    assert checkpoints.parse(stored(log), tmp_path) == {"rows": rows}
 
 
-def test_two_processes_train_as_one(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    subprocess.run(
-        [*torchrun, *address, toys.__file__, "distributed", tmp_path],
-        env={**os.environ, "GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"},
-        check=True,
-        timeout=200,
-    )
-    for method, size in ("ensemble", 20), ("second-order", 15):
-        alone = train(perceptron, problem(103), method=method, batch_size=size, optimizer=SGD)
-        together = load_run(tmp_path / method, perceptron)
-        assert_same_weights(together, alone, 1e-5)
-        assert together.history[-1].train_loss == pytest.approx(alone.history[-1].train_loss, 1e-5)
+def test_state_that_is_no_plain_data_is_refused(tmp_path):
+    with refused_with("unstorable_state", field="run/method/0"):
+        checkpoints.write(tmp_path, {"method": [print]})
+
+
+def test_a_subclass_of_ensemble_gets_its_own_tensors_back(tmp_path):
+    class Marked(Ensemble):
+        def __init__(self, mark):
+            super().__init__(perceptron, 3)
+            self.register_buffer("mark", torch.tensor(mark))
+
+    train(Marked(1.0), problem(), out=tmp_path)
+    assert train(Marked(2.0), problem(), out=tmp_path).members.mark == 1

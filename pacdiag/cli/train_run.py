@@ -1,0 +1,174 @@
+"""What ``pacdiag train`` does with its flags. Importing this loads torch."""
+
+import dataclasses
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pacdiag
+from pacdiag._errors import InputError
+from pacdiag._words import some
+from pacdiag.torch import Ensemble, Run, datasets, fit, predict, preparation, recipes, user_data
+from pacdiag.torch.engine import devices, distributed
+from pacdiag.torch.engine.method import Method
+from pacdiag.torch.engine.optimizers import Recipe
+from pacdiag.torch.engine.tasks import task_named
+from pacdiag.torch.methods.by_name import method_named
+from pacdiag.torch.runs import write_history
+
+
+def train_and_diagnose(args: Namespace) -> None:
+    method = _method(args)
+    predictions_file, history_file = args.out / "test.npz", args.out / "history.json"
+    world = distributed.join(devices.choose_device(args.device))
+    if not args.overwrite:
+        _refuse_if_finished(predictions_file, world)
+
+    data, task = _data(args, method, speak=world.rank == 0)
+    (inputs, labels), units = data.train, None
+    if task != "classification" and args.model in recipes.RECIPES:  # they start near unit scale
+        units = preparation.LabelUnits(labels)
+        labels = units.standardised(labels)
+    train, validation = preparation.subsets((inputs, labels), args.train_size, args.validation_size)
+    outputs = {"regression": 1, "gaussian": 2}.get(task, len(data.classes))
+    shape = tuple(inputs.shape[1:])
+    factory = recipes.factory_named(args.model, shape, outputs, method._dropout_rate)
+    recipe = _recipe(args, method, task)
+
+    Ensemble(factory, 1)  # refuses a faulty factory before anything is replaced
+    if args.overwrite and world.rank == 0 and predictions_file.exists():
+        # Left here, they would pass for this run's. The old checkpoint, from which they can be
+        # made again, stays until there is a new one.
+        predictions_file.unlink()
+        history_file.unlink(missing_ok=True)
+    run = fit(
+        factory,
+        train,
+        members=args.members,
+        method=method,
+        task=task,
+        prior_sd=args.prior_sd,
+        epochs=args.epochs,
+        batch_size=recipe.batch_size,
+        validation=validation,
+        optimizer=recipe.make_optimizer if method._takes_optimizer else None,
+        schedule=recipe.schedule if method._takes_optimizer else None,
+        augment=data.augment if method._takes_augmentation and not args.no_augment else None,
+        seed=args.seed,
+        device=world.device,
+        precision=args.precision,
+        compile=args.compile,
+        out=args.out,
+        overwrite=args.overwrite,
+        progress=not args.quiet,
+    )
+    if world.rank != 0:
+        return
+
+    write_history(run, history_file)
+    _print_diagnostics(run)
+    members = [member if units is None else units.after(member) for member in run.members]
+    classes = data.classes or None
+    predictions = predict(
+        members, data.test, out=predictions_file, task=task, classes=classes, device=world.device
+    )
+    report = pacdiag.diagnose(predictions)
+    print(report.to_json() if args.json else report)
+
+
+def _refuse_if_finished(predictions_file: Path, world: distributed.World) -> None:
+    """Only the first process is sure to see the folder, so it answers for all."""
+    if world.from_first(b"finished" if predictions_file.exists() else b""):
+        raise InputError(
+            f"{predictions_file.parent} holds a finished run. Read it with `pacdiag diagnose "
+            f"{predictions_file}`, choose another --out, or pass --overwrite to replace it.",
+            code="finished_run",
+            file=str(predictions_file),
+        )
+
+
+def _method(args: Namespace) -> Method:
+    """Return the method with each ``--option``, and with ``--lr`` if it has a rate of its own."""
+    method = method_named(args.method)
+    defaults = dataclasses.asdict(method)
+    options: dict[str, Any] = {}
+    if args.lr is not None and "lr" in defaults:
+        options["lr"] = args.lr
+    for text in args.option:
+        name, _, value = text.partition("=")
+        name = name.replace("-", "_")
+        if name not in defaults or not value:
+            known = some(list(defaults), 9) or "none"
+            message = f"--option {text}: {method.name} takes NAME=VALUE for {known}."
+            raise method._refusal(name, message)
+        try:
+            options[name] = json.loads(value.lower())
+        except ValueError:  # a word, such as a granularity
+            options[name] = value
+        if isinstance(defaults[name], bool) and not isinstance(options[name], bool):
+            raise InputError(
+                f"--option {name} must be true or false; got {value!r}.",
+                code="bad_option",
+                option=name,
+            )
+    return dataclasses.replace(method, **options)
+
+
+def _data(args: Namespace, method: Method, speak: bool) -> tuple[datasets.Data, str]:
+    """Return the data set and its task."""
+    if not args.dataset.lower().endswith(".npz"):
+        if args.task not in (None, "classification"):
+            raise InputError(
+                f"--task {args.task} needs a .npz file of your own.",
+                code="bad_option",
+                option="--task",
+            )
+        return datasets.load(args.dataset, args.data), "classification"
+    data, task, notes = user_data.read(Path(args.data or "", args.dataset), args.task)
+    if speak:
+        for note in notes:
+            print(note, file=sys.stderr)
+    if args.model in recipes.RECIPES:
+        data = preparation.for_built_in(args.model, data)
+    if task == "regression" and not args.task and (method._bayesian or args.prior_sd):
+        task = "gaussian"  # a prior needs a likelihood
+    return data, task
+
+
+def _recipe(args: Namespace, method: Method, task: str) -> Recipe:
+    """Return the model's recipe, overruled by the method's, and that by the flags."""
+    flags = {name: getattr(args, name) for name in Recipe._fields}
+    flags = {name: value for name, value in flags.items() if value is not None}
+    _check_flags(set(flags), method)
+    of_model = recipes.RECIPES.get(args.model, Recipe())
+    recipe = method._recipe(task_named(task)) or of_model
+    recipe = recipe._replace(batch_size=of_model.batch_size)
+    if args.prior_sd is not None or method._prior_sd():  # the prior is the weight decay
+        recipe = recipe._replace(weight_decay=0.0)
+    if args.optimizer not in (None, recipe.optimizer):  # the recipe's rate is for its optimiser
+        recipe = recipe._replace(lr=None)
+    return recipe._replace(**flags)
+
+
+def _check_flags(given: set[str], method: Method) -> None:
+    if not method._takes_optimizer:
+        usable = {"batch_size", "lr"} if hasattr(method, "lr") else {"batch_size"}
+        if unusable := given - usable:
+            flag = "--" + min(unusable).replace("_", "-")
+            raise method._refusal(flag, f"{flag} does not apply to {method.name}.")
+    if "weight_decay" in given and method._prior_sd():
+        raise InputError(
+            f"{method.name} has a prior in place of a weight decay: use --prior-sd.",
+            code="weight_decay_with_prior",
+            option="--weight-decay",
+        )
+
+
+def _print_diagnostics(run: Run) -> None:
+    for name, value in run.diagnostics.items():
+        shown = value if isinstance(value, bool) else f"{value:.4g}"
+        print(f"{name}: {shown}", file=sys.stderr)
+    if run.certificate:
+        print(f"From the training data alone:\n{run.certificate}", file=sys.stderr)

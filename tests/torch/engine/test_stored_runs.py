@@ -1,0 +1,90 @@
+"""Checkpoints of format 1 open and resume, whatever later releases add."""
+
+import dataclasses
+from functools import partial
+
+import pytest
+from torch import nn
+
+import pacdiag
+from pacdiag.torch import (
+    Epoch,
+    load_run,
+    methods,
+    runs,
+)
+from pacdiag.torch.engine import checkpoints, loop, resuming
+from pacdiag.torch.methods.deep_ensemble import DeepEnsemble
+from tests.helpers import refused_with
+from tests.torch.toys import (
+    SAMPLES,
+    assert_same_weights,
+    perceptron,
+    problem,
+    train,
+)
+
+
+def with_field(kind, default):
+    """Return a class as a later release might have it, with one more field."""
+    fields = [("added", type(default), default)]
+    options = {"frozen": True, "kw_only": True, "eq": False, "repr": False}
+    return dataclasses.make_dataclass(kind.__name__, fields, bases=(kind,), **options)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The first of three epochs of ``train(perceptron, problem())``, in format 1."""
+    (tmp_path / checkpoints.NAME).write_bytes((SAMPLES / "checkpoint-1.safetensors").read_bytes())
+    return tmp_path
+
+
+@pytest.fixture
+def with_new_option(monkeypatch):
+    kind = with_field(DeepEnsemble, 0.5)
+    monkeypatch.setattr(methods.deep_ensemble, "DeepEnsemble", kind)
+    return kind
+
+
+def test_a_run_opens_and_resumes(folder):
+    (first,) = load_run(folder, perceptron).history
+    resumed = train(perceptron, problem(), out=folder)
+    assert resumed.history[0] == first
+    assert_same_weights(resumed, train(perceptron, problem()), 1e-4)
+
+
+def test_it_does_so_after_epoch_has_gained_a_field(folder, monkeypatch):
+    grown = with_field(Epoch, 7)
+    monkeypatch.setattr(resuming, "Epoch", grown)
+    monkeypatch.setattr(loop, "Epoch", partial(grown, added=8))
+    assert [epoch.added for epoch in load_run(folder, perceptron).history] == [7]
+    assert_same_weights(
+        train(perceptron, problem(), out=folder), train(perceptron, problem()), 1e-4
+    )
+    assert [epoch.added for epoch in load_run(folder, perceptron).history] == [7, 8, 8]
+
+
+def test_it_does_so_after_its_method_has_gained_an_option(folder, with_new_option):
+    assert len(load_run(folder, perceptron).history) == 1
+    resumed = train(perceptron, problem(), method=with_new_option(), out=folder)
+    assert_same_weights(resumed, train(perceptron, problem()), 1e-4)
+    assert checkpoints.parse(checkpoints.contents(folder), folder)["settings"]["added"] == 0.5
+
+
+def test_a_new_option_away_from_its_default_makes_it_another_run(folder, with_new_option):
+    before = checkpoints.contents(folder)
+    with refused_with("another_run", setting="added", saying=["0.5 there", "0.9 here"]):
+        train(perceptron, problem(), method=with_new_option(added=0.9), out=folder)
+    assert checkpoints.contents(folder) == before
+
+
+def test_a_certified_run_opens_after_certificate_has_gained_a_field(tmp_path, monkeypatch):
+    sample = SAMPLES / "checkpoint-1-certified.safetensors"
+    (tmp_path / checkpoints.NAME).write_bytes(sample.read_bytes())
+    stored = checkpoints.parse(sample.read_bytes(), tmp_path)["outcome"]["certificate"]
+    monkeypatch.setattr(runs, "Certificate", with_field(pacdiag.Certificate, "new"))
+    factory, method = partial(nn.Linear, 6, 3), methods.VI(objective="bound", draws=4)
+    opened = load_run(tmp_path, factory)
+    resumed = train(factory, problem(), method=method, members=2, epochs=2, out=tmp_path)
+    for run in opened, resumed:
+        assert run.certificate.to_dict().items() >= {**stored, "added": "new"}.items()
