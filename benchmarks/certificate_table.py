@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 import pacdiag
 from pacdiag.bounds.certificate import shown
-from pacdiag.bounds.tuning import TUNABLE
-from pacdiag.bounds.vote import BOUNDS
+from pacdiag.bounds.vote import TUNABLE, VOTE_BOUNDS
 
 
 def cells(scores: pacdiag.Scores) -> Iterator[tuple[str, str]]:
@@ -19,7 +18,7 @@ def cells(scores: pacdiag.Scores) -> Iterator[tuple[str, str]]:
     }
     for predictor, error in observed.items():
         yield f"**error of the {predictor}, observed**", f"**{error:.2%}**"
-        named = [name for name, bound in BOUNDS.items() if bound.soft or predictor == "vote"]
+        named = [name for name, bound in VOTE_BOUNDS.items() if predictor in bound.predictors]
         for bound in "direct", "split", "cross", "occam", *named:
             cell = shown(pacdiag.certify(scores, "zero_one", bound=bound, predictor=predictor))
             if bound in TUNABLE:

@@ -13,8 +13,7 @@ from functools import partial
 import numpy as np
 
 import pacdiag
-from pacdiag.bounds.tuning import TUNABLE
-from pacdiag.bounds.vote import BOUNDS
+from pacdiag.bounds.vote import TUNABLE, VOTE_BOUNDS
 
 
 def make_scores(voters: int, examples: int) -> pacdiag.Scores:
@@ -29,7 +28,7 @@ def make_scores(voters: int, examples: int) -> pacdiag.Scores:
 
 
 def all_bounds(scores: pacdiag.Scores) -> None:
-    for bound in BOUNDS:
+    for bound in VOTE_BOUNDS:
         pacdiag.certify(scores, "zero_one", bound=bound)
 
 
@@ -41,7 +40,7 @@ def main() -> int:
 
     tracemalloc.start()
     scores = make_scores(1000, 100_000)
-    pacdiag.certify(scores, bound=list(BOUNDS), weights=pacdiag.fit_weights(scores).weights)
+    pacdiag.certify(scores, bound=list(VOTE_BOUNDS), weights=pacdiag.fit_weights(scores).weights)
     gigabytes = tracemalloc.get_traced_memory()[1] / 1e9
 
     rows = [

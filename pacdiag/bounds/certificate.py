@@ -9,6 +9,7 @@ import numpy as np
 from pacdiag._results import Result
 from pacdiag._types import Floats
 from pacdiag._words import number
+from pacdiag.losses.registry import LOSSES
 
 _PREDICTORS = {
     "vote": "the weighted vote",
@@ -68,37 +69,40 @@ class Certificate(Result):
     assumptions: tuple[str, ...]
 
     def __repr__(self) -> str:
-        shared = f" (the least of {', '.join(self.among)}, which share delta)"
-        shared *= len(self.among) > 1
-        weights = np.array2string(self.weights, precision=3, suppress_small=True, threshold=12)
-        sentences = [
-            f"With probability at least {confidence_words(self.delta)}, {claim(self)}.",
-            "That is vacuous: it is the largest possible loss." * self.vacuous,
-            f"Bound: {self.bound}{shared}, by the {self.inequality} inequality, on "
+        sentences = [f"With probability at least {confidence_words(self.delta)}, {claim(self)}."]
+        if self.vacuous:
+            sentences.append("That is vacuous: it is the largest possible loss.")
+        bound = self.bound
+        if len(self.among) > 1:
+            bound += f" (the least of {', '.join(self.among)}, which share delta)"
+        sentences.append(
+            f"Bound: {bound}, by the {self.inequality} inequality, on "
             f"n = {self.n_examples:,} (empirical {number(self.empirical)}, "
-            f"KL {number(self.kl)}, slack {number(self.slack)}).",
-            f"Weights: {weights}" * (self.predictor != "gibbs"),
-            " ".join(["Assumptions:", *self.assumptions]),
-        ]
-        return "\n".join(textwrap.fill(sentence, 88) for sentence in sentences if sentence)
+            f"KL {number(self.kl)}, slack {number(self.slack)})."
+        )
+        if self.predictor != "gibbs":
+            weights = np.array2string(self.weights, precision=3, suppress_small=True, threshold=12)
+            sentences.append(f"Weights: {weights}")
+        sentences.append(" ".join(["Assumptions:", *self.assumptions]))
+        return "\n".join(textwrap.fill(sentence, 88) for sentence in sentences)
 
 
 def claim(certificate: Certificate) -> str:
     """Say what is bounded, and by what."""
-    subject = _PREDICTORS[certificate.predictor]
-    if certificate.loss == "zero_one":
-        return f"the error rate of {subject} on new data is at most {shown(certificate)}"
-    return (
-        f"the expected log loss of {subject}, smoothed by {certificate.smoothing:g}, on new data "
-        f"is at most {shown(certificate)} nats"
-    )
+    loss, subject = LOSSES[certificate.loss], _PREDICTORS[certificate.predictor]
+    if certificate.smoothing is not None:
+        subject += f", smoothed by {certificate.smoothing:g},"
+    limit = f"on new data is at most {shown(certificate)}"
+    if loss.unit is None:
+        return f"the {loss.label} of {subject} {limit}"
+    return f"the expected {loss.label} of {subject} {limit} {loss.unit}"
 
 
 def shown(certificate: Certificate) -> str:
     """Show a bound with four decimals, such that what is shown is still a bound."""
     value = decimal.Decimal(certificate.value)
     value = value.quantize(decimal.Decimal("0.0001"), decimal.ROUND_CEILING)
-    return f"{value:.2%}" if certificate.loss == "zero_one" else str(value)
+    return f"{value:.2%}" if LOSSES[certificate.loss].unit is None else str(value)
 
 
 def confidence_words(delta: float) -> str:

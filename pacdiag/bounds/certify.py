@@ -1,27 +1,21 @@
-"""``certify``: check what is asked for, and pass it to the bound that answers it."""
+"""``certify``: check a call against the registry, and pass it to the bounds that answer it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pacdiag._errors import InputError, Unavailable, check_choice, check_fraction
 from pacdiag._types import Floats
-from pacdiag.bounds import direct, log_loss, posterior, vote
+from pacdiag.bounds import registry
+from pacdiag.bounds.base import Bound
+from pacdiag.bounds.bounded_loss import BoundedLoss
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.request import Request
-from pacdiag.bounds.voters import Voters
+from pacdiag.losses.registry import choose_loss
 from pacdiag.numerics.mixing import SMOOTHING
 from pacdiag.scoring.scores import OUT_OF_BAG_ONLY, Scores, require_scores, weights_for
-
-INEQUALITIES = ("bernstein", "kl")
-_TUNING = {"split": direct.split, "cross": direct.cross, "occam": direct.occam}
-_BOUNDS = {
-    "log": (*log_loss.DRAWS, "split", "cross", "posterior"),
-    "zero_one": ("direct", *_TUNING, *vote.BOUNDS, "posterior"),
-}
-_PRIOR_FIXED = "The prior was chosen without them."
 
 
 def certify(
@@ -88,7 +82,7 @@ def certify(
     kl : float, optional
         For ``posterior``: its KL divergence from a prior that did not see these examples.
     draws : int, optional
-        For ``posterior``: the number of independent draws, if not one a member. It is members
+        For ``posterior``: the number of independent draws, if not one per member. It is members
         times examples if every example had a fresh one; one shared by a batch counts once.
 
     Returns
@@ -110,120 +104,161 @@ def certify(
     """
     rho = weights_for(require_scores(scores), weights)
     fixed = are_fixed(scores, rho, weights_fixed)
-    if bound is None and kl is not None:
-        bound = "posterior"
-    names: list[Any] = (
-        list(bound) if isinstance(bound, list | tuple) else [] if bound is None else [bound]
-    )
-    if loss is None:
-        errors_only = scores.kind == "votes" or scores.out_of_bag is not None
-        errors_only |= predictor in ("vote", "average") or any(
-            name not in _BOUNDS["log"] for name in names
-        )
-        loss = "zero_one" if errors_only else "log"
-    check_choice("loss", loss, _BOUNDS)
-    for name in names:
-        check_choice(f"For loss={loss!r}, bound", name, _BOUNDS[loss])
-    names = list(dict.fromkeys(names))
-    predictor = _predictor(scores, loss, names, predictor)
-    names = names or _default(scores, loss, predictor, fixed)
+    keywords = {"unlabelled": unlabelled, "kl": kl, "draws": draws}
+    options = {name: value for name, value in keywords.items() if value is not None}
 
-    for option, value, allowed, usage in (
-        ("unlabelled", unlabelled, "disagreement" in names, "bound='disagreement'"),
-        ("kl", kl, "posterior" in names, "bound='posterior'"),
-        ("draws", draws, "posterior" in names, "bound='posterior'"),
-        ("weights", weights, not set(names) <= set(_TUNING), "bounds that do not tune their own"),
-    ):
-        if value is not None and not allowed:
-            raise InputError(f"{option}= goes with {usage}, and not with {', '.join(names)}.")
+    names = _bound_names(bound, options)
+    loss_type = _choose_bounded_loss(loss, scores, names, predictor)
+    bounds = _look_up(names, loss_type)
+    predictor = _choose_predictor(predictor, scores, loss_type, bounds)
+    if not bounds:
+        bounds = _look_up(loss_type.default_bounds(scores, predictor, fixed), loss_type)
+    _check_all_used(options, weights, bounds)
     if inequality is not None:
-        check_choice("inequality", inequality, INEQUALITIES)
-    delta, smoothing = check_fraction("delta", delta), check_fraction("smoothing", smoothing)
-    if scores.out_of_bag is not None and (loss == "log" or not set(names) <= set(vote.BOUNDS)):
-        raise Unavailable(OUT_OF_BAG_ONLY)
+        check_choice("inequality", inequality, registry.inequalities())
 
     request = Request(
-        scores, loss, predictor, rho, delta / len(names), inequality or INEQUALITIES[0], smoothing
+        delta=check_fraction("delta", delta),
+        loss=loss_type(scores, check_fraction("smoothing", smoothing)),
+        predictor=predictor,
+        weights=rho,
+        weights_fixed=fixed,
+        inequality=inequality or "",
+        options=options,
     )
-    if names == ["posterior"]:
-        found = [posterior.certificate(request, kl, draws)]
-    else:
-        found = certificates(request, names, fixed, unlabelled)
-    for each in found:
-        if inequality not in (None, each.inequality):
-            raise InputError(f"This {each.bound} bound has no form by the {inequality} inequality.")
-    least = min(found, key=lambda each: each.value)
-    return dataclasses.replace(least, delta=delta, among=tuple(names))
+    return least_certificate(request, [bound.name for bound in bounds])
 
 
 def are_fixed(scores: Scores, weights: Floats, weights_fixed: bool) -> bool:
     """Say whether the weights count as chosen without these examples."""
     if not isinstance(weights_fixed, bool | np.bool_):
-        raise InputError(f"weights_fixed must be True or False; got {weights_fixed!r}.")
+        raise InputError(
+            f"weights_fixed must be True or False; got {weights_fixed!r}.",
+            code="bad_option",
+            option="weights_fixed",
+        )
     return bool(weights_fixed) or np.allclose(weights, scores.prior, rtol=1e-12, atol=0)
 
 
-def _predictor(scores: Scores, loss: str, names: Sequence[str], given: str | None) -> str:
-    choices = ["average"]
-    if "posterior" in names:
-        choices = ["gibbs"]
-        if len(names) > 1:
-            raise InputError("The posterior's certificate rests on other data than the others.")
-    elif loss == "zero_one":
-        votes = scores.kind == "votes" or any(name in vote.BOUNDS for name in names)
-        choices = ["vote", "average"] if votes else ["average", "vote"]
-    check_choice("Here, predictor", given := given or choices[0], choices)
-    return given
+def least_certificate(request: Request, names: Sequence[str]) -> Certificate:
+    """Give each named bound an equal share of delta, and return the least certificate.
+
+    Raises `InputError` if one of them is not valid for the request.
+    """
+    bounds, scores = _look_up(names, type(request.loss)), request.scores
+    if scores.out_of_bag is not None and not all(bound.allows_out_of_bag for bound in bounds):
+        raise Unavailable(OUT_OF_BAG_ONLY, code="out_of_bag_only")
+    if scores.kind == "means":
+        raise Unavailable(
+            "A certificate needs a bounded loss, which regression does not have.",
+            code="unbounded_loss",
+        )
+    shared = request.replace(delta=request.delta / len(bounds))
+    certificates = [_certificate(bound, shared) for bound in bounds]
+    least = min(certificates, key=lambda certificate: certificate.value)
+    return dataclasses.replace(least, delta=request.delta, among=tuple(names))
 
 
-def _default(scores: Scores, loss: str, predictor: str, fixed: bool) -> list[str]:
-    if loss == "log":
-        return ["direct" if fixed else "second_order"]
-    if fixed and scores.out_of_bag is None and scores.predicted is not None:
-        return ["direct"]
-    return ["first_order", "ccpbskl" if predictor == "vote" else "cctnd"]
+def _certificate(bound: Bound, request: Request) -> Certificate:
+    registry.check_covers(bound, type(request.loss), request.predictor)
+    if not (request.weights_fixed or bound.allows_tuned_weights or bound.tunes_own_weights):
+        raise Unavailable(
+            f"The {bound.name} certificate needs weights fixed in advance, and weights other than "
+            "the prior count as tuned. If they were chosen without these examples, pass "
+            "weights_fixed=True (--weights-fixed).",
+            code="needs_fixed_weights",
+            bound=bound.name,
+        )
+    wanted = request.inequality
+    if bound.inequalities and wanted not in bound.inequalities:
+        request = request.replace(inequality=bound.inequalities[0])
+    options = {name: value for name, value in request.options.items() if name in bound.options}
+    certificate = bound.certificate(request.replace(options=options))
+
+    # Only the result can tell: a count of errors is binomial without groups, and kl with them.
+    if wanted and certificate.inequality != wanted:
+        raise InputError(
+            f"This {bound.name} bound has no form by the {wanted} inequality.",
+            code="inapplicable_option",
+            option="inequality",
+            bound=bound.name,
+        )
+    return certificate
 
 
-def certificates(
-    request: Request, names: Sequence[str], fixed: bool, unlabelled: Scores | None = None
-) -> list[Certificate]:
-    """Return each named bound at the request's delta, reading the pairs of voters once."""
-    if request.scores.kind == "means":
-        raise Unavailable("A certificate needs a bounded loss, which regression does not have.")
-    found, voters = [], None
+def _bound_names(bound: object, options: Mapping[str, Any]) -> list[Any]:
+    """Return what ``bound=`` or an option asks for, as yet unchecked. Empty means the default."""
+    if bound is None:
+        return [entry.name for entry in registry.BOUNDS if entry.implied_by in options]
+    return list(bound) if isinstance(bound, list | tuple) else [bound]
+
+
+def _choose_bounded_loss(
+    name: str | None, scores: Scores, bound_names: Sequence[Any], predictor: str | None
+) -> type[BoundedLoss]:
+    """Validate ``loss=``. The default is chosen from the losses that the other arguments allow."""
+    losses = registry.bounded_losses()
+    choices = list(losses.values())
+    if name is None:
+        choices = [loss for loss in choices if _allows(loss, scores, bound_names, predictor)]
+    if not choices:  # the loss with the most bounds will list them in its refusal
+        choices = [max(losses.values(), key=lambda loss: len(registry.bounds_for(loss)))]
+    chosen = choose_loss(name, {choice.loss.name: choice.loss for choice in choices}, scores)
+    return losses[chosen.name]
+
+
+def _allows(
+    loss: type[BoundedLoss], scores: Scores, bound_names: Sequence[Any], predictor: str | None
+) -> bool:
+    bounds = registry.bounds_for(loss)
+    if scores.out_of_bag is not None and not any(b.allows_out_of_bag for b in bounds.values()):
+        return False
+    # Naming the vote or the average asks for a loss that distinguishes them.
+    if predictor in ("vote", "average") and len(loss.predictors) == 1:
+        return False
+    return all(isinstance(name, str) and name in bounds for name in bound_names)
+
+
+def _look_up(names: Sequence[Any], loss: type[BoundedLoss]) -> list[Bound]:
+    """Return the named bounds, each once, or refuse a name that this loss does not have."""
+    bounds = registry.bounds_for(loss)
     for name in names:
-        if name == "direct" and not fixed:
-            raise Unavailable(
-                "The direct certificate needs weights fixed in advance, and weights other than the "
-                "prior count as tuned. If they were chosen without these examples, pass "
-                "weights_fixed=True (--weights-fixed)."
-            )
-        if name == "direct" or name in _TUNING:
-            found.append(_TUNING.get(name, direct.fixed)(request))
-        elif request.loss == "log":
-            found.append(log_loss.certificate(request, name, name, _PRIOR_FIXED))
-        else:
-            voters = voters or Voters(request.scores, request.predictor)
-            own, assumed = voters, [_PRIOR_FIXED]
-            if unlabelled is not None and name == "disagreement":
-                own = voters.pooled(request.scores, unlabelled)
-                assumed.append(
-                    f"The same holds of {unlabelled.n_examples:,} other, unlabelled ones."
-                )
-            found.append(_vote_certificate(request, name, own, assumed))
-    return found
+        check_choice("bound", name, bounds, when=f"For loss={loss.loss.name!r}, ")
+    return [bounds[name] for name in dict.fromkeys(names)]
 
 
-def _vote_certificate(
-    request: Request, name: str, voters: Voters, assumed: list[str]
-) -> Certificate:
-    bound, moments = vote.bound_for(name, request.predictor), voters.moments(request.weights)
-    return request.answer(
-        name,
-        bound.value(moments, request.delta),
-        bound.empirical(moments),
-        *assumed,
-        inequality=bound.inequality,
-        kl=moments.kl,
-        n_examples=min(moments.n_single, moments.n_pair) if bound.needs_pairs else moments.n_single,
-    )
+def _choose_predictor(
+    given: str | None, scores: Scores, loss: type[BoundedLoss], bounds: Sequence[Bound]
+) -> str:
+    on_training_data = [bound.name for bound in bounds if bound.on_training_data]
+    if 0 < len(on_training_data) < len(bounds):
+        raise InputError(
+            f"The {on_training_data[0]}'s certificate rests on other data than the others.",
+            code="bounds_differ_in_data",
+            option="bound",
+        )
+    implied = [bound.default_predictor for bound in bounds if bound.default_predictor]
+    default = implied[0] if implied else loss.default_predictor(scores)
+    choices = [default]
+    if default in loss.predictors:
+        choices += [predictor for predictor in loss.predictors if predictor != default]
+    check_choice("predictor", given or default, choices, when="Here, ")
+    return given or default
+
+
+def _check_all_used(options: Mapping[str, Any], weights: Any, bounds: Sequence[Bound]) -> None:
+    """Refuse an argument that all of these bounds would ignore."""
+
+    def unused(option: str, goes_with: str) -> InputError:
+        names = ", ".join(bound.name for bound in bounds)
+        message = f"{option}= goes with {goes_with}, and not with {names}."
+        return InputError(message, code="inapplicable_option", option=option)
+
+    for option in options:
+        if not any(option in bound.options for bound in bounds):
+            users = [
+                f"bound={bound.name!r}" for bound in registry.BOUNDS if option in bound.options
+            ]
+            raise unused(option, " or ".join(users))
+    if weights is not None and all(bound.tunes_own_weights for bound in bounds):
+        raise unused("weights", "bounds that do not tune their own")

@@ -1,14 +1,14 @@
 """What is to be certified, and the certificate that answers it."""
 
-import math
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from pacdiag._errors import Unavailable
-from pacdiag._types import Floats
+from pacdiag._types import Array, Floats
+from pacdiag.bounds.bounded_loss import BoundedLoss, Limit
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.numerics.mixing import SMOOTHING
-from pacdiag.scoring.scores import Scores, column, grouping_of
+from pacdiag.scoring.scores import Scores, grouping_of, subset
 
 _INDEPENDENT = "The examples are independent draws from the distribution of the new data."
 _GROUPED = "The groups are independent draws like new ones, and the loss is a group's average."
@@ -19,65 +19,65 @@ _OUT_OF_BAG = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
-    """The validated arguments of `certify`, for one bound."""
+    """The validated arguments of `certify`."""
 
-    scores: Scores
-    loss: str
+    loss: BoundedLoss
     predictor: str
     weights: Floats
+    #: True if the weights count as chosen without these examples.
+    weights_fixed: bool
     delta: float
-    inequality: str = "bernstein"
-    smoothing: float = SMOOTHING
+    #: Empty for the default. A bound is handed one of its own ``inequalities``, if it has any.
+    inequality: str = ""
+    #: The keywords that only some bounds take, where they were given.
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def ceiling(self) -> float:
-        """The largest loss that the predictor can have."""
-        if self.loss == "zero_one":
-            return 1.0
-        purpose = "A log-loss certificate"
-        if self.scores.kind == "means":
-            raise Unavailable(f"{purpose} needs a bounded loss, which regression does not have.")
-        column(self.scores, "log_likelihoods", purpose)
-        if self.scores.n_classes is None:
-            raise Unavailable(
-                f"{purpose} needs the number of classes: pass classes= (--classes). Densities have "
-                "no certificate, since their loss is unbounded."
-            )
-        return math.log(self.scores.n_classes) - math.log(self.smoothing)
+    def scores(self) -> Scores:
+        return self.loss.scores
+
+    def replace(self, **changes: Any) -> "Request":
+        return dataclasses.replace(self, **changes)
+
+    def on(self, rows: Array) -> "Request":
+        """Return the same request about some of the examples."""
+        return self.replace(loss=type(self.loss)(subset(self.scores, rows), self.loss.smoothing))
+
+    def direct_limit(self) -> Limit:
+        """Bound the loss as if the weights were fixed in advance, which the caller must ensure."""
+        return self.loss.direct_limit(self.predictor, self.weights, self.delta, self.inequality)
 
     def answer(
         self,
         bound: str,
-        value: float,
-        empirical: float,
-        *assumed: str,
+        limit: Limit,
+        *assumptions: str,
+        kl: float = 0.0,
+        n_examples: int | None = None,
         held_out: bool = True,
-        **fields: Any,
     ) -> Certificate:
-        """Fill in a certificate. ``assumed`` comes on top of independent, unseen data."""
-        empirical = min(max(empirical, 0.0), self.ceiling)
-        unseen = _HELD_OUT if self.scores.out_of_bag is None else _OUT_OF_BAG
-        grouping = grouping_of(self.scores)
-        independent = _GROUPED if grouping.grouped else _INDEPENDENT
-        usual: dict[str, Any] = {
-            "inequality": self.inequality,
-            "weights": self.weights,
-            "kl": 0.0,
-            "n_examples": grouping.count,
-            "assumptions": (independent, *[unseen] * held_out, *assumed),
-        }
+        """Fill in a certificate. ``assumptions`` come on top of independent, unseen data."""
+        grouping, ceiling = grouping_of(self.scores), self.loss.ceiling
+        about_data = [_GROUPED if grouping.grouped else _INDEPENDENT]
+        if held_out:
+            about_data.append(_HELD_OUT if self.scores.out_of_bag is None else _OUT_OF_BAG)
+        empirical = min(max(limit.empirical, 0.0), ceiling)
         return Certificate(
-            value=value,
-            loss=self.loss,
+            value=limit.value,
+            loss=self.loss.loss.name,
             bound=bound,
             among=(bound,),
+            inequality=limit.inequality,
             delta=self.delta,
             predictor=self.predictor,
-            smoothing=self.smoothing if self.loss == "log" else None,
+            weights=self.weights,
+            smoothing=self.loss.smoothing if self.loss.is_smoothed else None,
             empirical=empirical,
-            slack=value - empirical,
-            vacuous=value >= self.ceiling * (1 - 1e-12),
-            **{**usual, **fields},
+            kl=kl,
+            slack=limit.value - empirical,
+            vacuous=limit.value >= ceiling * (1 - 1e-12),
+            n_examples=grouping.count if n_examples is None else n_examples,
+            assumptions=(*about_data, *assumptions),
         )

@@ -42,11 +42,17 @@ class Voters:
     def __init__(self, scores: Scores, predictor: str) -> None:
         size, mask, purpose = scores.n_members, scores.out_of_bag, "A bound on the error"
         if size > _MOST_VOTERS:
-            raise Unavailable(f"Bounds on pairs of members take at most {_MOST_VOTERS:,} of them.")
+            raise Unavailable(
+                f"Bounds on pairs of members take at most {_MOST_VOTERS:,} of them.",
+                code="over_limit",
+                limit=_MOST_VOTERS,
+            )
         if predictor == "average":
             table = column(scores, "log_likelihoods", purpose, out_of_bag=True)
             if scores.n_classes is None:
-                raise Unavailable(f"{purpose} needs classes: pass classes= (--classes).")
+                raise Unavailable(
+                    f"{purpose} needs classes: pass classes= (--classes).", code="needs_class_count"
+                )
         else:
             table = column(scores, "predicted", purpose, out_of_bag=True)
             labels = column(scores, "labels", purpose, out_of_bag=True)
@@ -91,15 +97,29 @@ class Voters:
         if not scores.n_classes == require_scores(unlabelled).n_classes == 2:
             raise InputError(
                 "Unlabelled examples help with two classes only, where voters that differ have "
-                "exactly one error between them. For votes, score both sets with classes=2."
+                "exactly one error between them. For votes, score both sets with classes=2.",
+                code="needs_two_classes",
+                option="unlabelled",
             )
         if unlabelled.names != scores.names or unlabelled.class_names != scores.class_names:
-            raise InputError("unlabelled must score the same members, with the same classes.")
+            raise InputError(
+                "unlabelled must score the same members, with the same classes.",
+                code="other_members",
+                option="unlabelled",
+            )
         if grouping_of(scores).grouped or grouping_of(unlabelled).grouped:
-            raise InputError("unlabelled= cannot be combined with groups=.")
+            raise InputError(
+                "unlabelled= cannot be combined with groups=.",
+                code="not_with_groups",
+                option="unlabelled",
+            )
         predicted = column(unlabelled, "predicted", "Disagreement")
         if np.array_equal(predicted, column(scores, "predicted", "Disagreement", out_of_bag=True)):
-            raise InputError("unlabelled must be other examples than the labelled ones.")
+            raise InputError(
+                "unlabelled must be other examples than the labelled ones.",
+                code="same_examples",
+                option="unlabelled",
+            )
         differing = self.pairs["split"] * self._counts
         for rows in _chunks(predicted):
             ones = predicted[:, rows].astype(np.float32)

@@ -8,8 +8,10 @@ import numpy as np
 from pacdiag._errors import Unavailable, check_choice, check_fraction
 from pacdiag._results import Result
 from pacdiag._types import Floats
-from pacdiag.bounds.tuning import TUNABLE, tune
-from pacdiag.bounds.vote import BOUNDS, bound_for
+from pacdiag.bounds.error_rate import ErrorRate
+from pacdiag.bounds.registry import check_covers
+from pacdiag.bounds.vote import TUNABLE, VOTE_BOUNDS
+from pacdiag.bounds.vote_tuning import tune
 from pacdiag.bounds.voters import Voters
 from pacdiag.losses.convex import ConvexLoss
 from pacdiag.losses.log import LogLoss
@@ -117,7 +119,7 @@ def fit_weights(
     require_scores(scores)
     if loss is not None:
         loss_type = choose_loss(loss, LOSSES, scores)
-    elif method in BOUNDS or (method is None and scores.out_of_bag is not None):
+    elif method in VOTE_BOUNDS or (method is None and scores.out_of_bag is not None):
         loss_type = ZeroOneLoss
     else:  # any other method that is named needs a convex loss
         loss_type = choose_loss(None, convex_losses() if method else LOSSES, scores)
@@ -178,7 +180,9 @@ def _objectives(loss: LogLoss, weights: Floats, kl: float) -> tuple[float, float
 def _for_votes(scores: Scores, method: str, predictor: str, delta: float) -> Weights:
     check_choice("method", method, TUNABLE, when="For loss='zero_one', ")
     check_choice("predictor", predictor, ("vote", "average"))
-    bound, voters = bound_for(method, predictor), Voters(scores, predictor)
+    bound = VOTE_BOUNDS[method]
+    check_covers(bound, ErrorRate, predictor)
+    voters = Voters(scores, predictor)
     weights, converged = tune(voters, method, check_fraction("delta", delta))
     moments, error = voters.moments(weights), None
     if scores.out_of_bag is None and predictor == "vote":

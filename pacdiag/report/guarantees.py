@@ -1,43 +1,59 @@
 """Which certificates a report holds. The choice depends on no value in the data."""
 
-import dataclasses
-import itertools
-from collections.abc import Iterator
-
 from pacdiag._errors import Unavailable
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.bounds.certify import INEQUALITIES, certificates, certify
+from pacdiag.bounds.certify import least_certificate
+from pacdiag.bounds.error_rate import ErrorRate
 from pacdiag.bounds.request import Request
+from pacdiag.bounds.smoothed_log_loss import MOMENT_INEQUALITIES, SmoothedLogLoss
 from pacdiag.scoring.scores import Scores
 
 
 def guarantees(
-    scores: Scores, fixed: bool, delta: float, unavailable: dict[str, str]
+    scores: Scores, weights_fixed: bool, delta: float, unavailable: dict[str, str]
 ) -> tuple[Certificate, ...]:
     """Return each loss's headline and then its other bounds, and record why any are missing."""
-    found: list[Certificate] = []
-    for loss in "log", "zero_one":
+    certificates = []
+    for loss, other_rows in (SmoothedLogLoss, _log_loss_rows), (ErrorRate, _error_rows):
+        # All of a loss's rows share one `BoundedLoss`, and so its passes over the table.
+        request = Request(
+            loss=loss(scores),
+            predictor=loss.default_predictor(scores),
+            weights=scores.weights,
+            weights_fixed=weights_fixed,
+            delta=delta,
+        )
+        headline_bounds = loss.default_bounds(scores, request.predictor, weights_fixed)
         try:
-            found.append(headline := certify(scores, loss, delta=delta, weights_fixed=fixed))
-            found += _others(scores, headline, fixed)
+            certificates.append(headline := least_certificate(request, headline_bounds))
+            for row_request, bound in other_rows(request, headline):
+                certificates.append(least_certificate(row_request, [bound]))
         except Unavailable as reason:
-            unavailable[f"certificates.{loss}_loss"] = str(reason)
-    return tuple(found)
+            unavailable[f"certificates.{loss.loss.name}_loss"] = str(reason)
+    return tuple(certificates)
 
 
-def _others(scores: Scores, headline: Certificate, fixed: bool) -> Iterator[Certificate]:
-    request = Request(scores, headline.loss, headline.predictor, scores.weights, headline.delta)
-    if headline.loss == "log":
-        names = [*["direct"] * fixed, "second_order", "first_order"]
-        for name, inequality in list(itertools.product(names, INEQUALITIES))[1:]:
-            yield from certificates(
-                dataclasses.replace(request, inequality=inequality), [name], fixed
-            )
-    else:
-        if scores.predicted is not None:
-            request = dataclasses.replace(request, predictor="vote")
-        both = headline.bound == "direct" and headline.predictor == "average"
-        yield from certificates(request, [*["direct"] * both, "tandem", "first_order"], fixed)
-    countable = headline.loss == "log" or scores.predicted is not None
-    if not fixed and countable and scores.out_of_bag is None:
-        yield certify(scores, headline.loss, bound="cross", delta=headline.delta)
+def _log_loss_rows(request: Request, headline: Certificate) -> list[tuple[Request, str]]:
+    bounds = ["second_order", "first_order"]
+    if request.weights_fixed:  # the direct bound is not valid for tuned weights
+        bounds.insert(0, "direct")
+    rows = [
+        (request.replace(inequality=inequality), bound)
+        for bound in bounds
+        for inequality in MOMENT_INEQUALITIES
+        if (bound, inequality) != (headline.bound, headline.inequality)
+    ]
+    if not request.weights_fixed:
+        rows.append((request, "cross"))
+    return rows
+
+
+def _error_rows(request: Request, headline: Certificate) -> list[tuple[Request, str]]:
+    has_votes = request.scores.predicted is not None
+    of_vote = request.replace(predictor="vote") if has_votes else request
+    rows = [(of_vote, "tandem"), (of_vote, "first_order")]
+    if headline.bound == "direct" and headline.predictor == "average":
+        rows.insert(0, (of_vote, "direct"))
+    if not request.weights_fixed and has_votes and request.scores.out_of_bag is None:
+        rows.append((request, "cross"))
+    return rows

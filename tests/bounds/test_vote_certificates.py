@@ -11,9 +11,9 @@ from pytest import approx  # noqa: PT013
 from scipy import optimize, special, stats
 
 import pacdiag
+from pacdiag.bounds import vote_formulas
 from pacdiag.bounds.candidates import candidates
-from pacdiag.bounds.tuning import TUNABLE
-from pacdiag.bounds.vote import BOUNDS
+from pacdiag.bounds.vote import TUNABLE, VOTE_BOUNDS
 from pacdiag.bounds.voters import Moments
 from pacdiag.numerics.inequalities import binomial_upper, kl_upper, xi
 from pacdiag.numerics.mixing import vote_errors
@@ -112,7 +112,7 @@ def test_formulas_at_the_extremes(n, delta):
         [(0, 0), (1, 0), (0.25, 0.5), (0.1, 0.2)], [0, 700, math.inf]
     ):
         moments = Moments(t + s / 2, t, s, kl, n, n, t * (1 - t), s * (1 - s), -t * s)
-        for name, bound in BOUNDS.items():
+        for name, bound in VOTE_BOUNDS.items():
             assert min(bound.empirical(moments), 1) <= bound.value(moments, delta) <= 1, name
             assert bound.value(moments, delta) > 0, name
 
@@ -120,7 +120,7 @@ def test_formulas_at_the_extremes(n, delta):
 @pytest.mark.parametrize("wrong", [[[0]], [[1]], [[0] * 9], [[0, 0], [1, 0]], [[1] * 9] * 3])
 def test_tiny_inputs(wrong):
     scores = from_errors(wrong, prior=np.eye(len(wrong))[0])
-    for bound in *BOUNDS, "direct", "split", "cross", "occam":
+    for bound in *VOTE_BOUNDS, "direct", "split", "cross", "occam":
         result = pacdiag.certify(scores, bound=bound)
         assert 0.28 < result.value <= 1  # nine right answers allow no less
         assert result.vacuous == (result.value == 1) == ("vacuous" in str(result))
@@ -135,8 +135,8 @@ def test_tiny_inputs(wrong):
 def test_the_choice_of_offset_is_paid_for(bound, monkeypatch):
     scores, _ = sample("binary_independent.npz")
     paid, alone = pacdiag.certify(scores, bound=bound).value, {0.05: [], 0.05 / 40: []}
-    for mu in pacdiag.bounds.vote._OFFSETS.ravel():
-        monkeypatch.setattr(pacdiag.bounds.vote, "_OFFSETS", np.array([[mu]]))
+    for mu in vote_formulas._OFFSETS.ravel():
+        monkeypatch.setattr(vote_formulas, "_OFFSETS", np.array([[mu]]))
         for delta, values in alone.items():
             values.append(pacdiag.certify(scores, bound=bound, delta=delta).value)
     assert paid == approx(min(alone[0.05 / 40]), rel=0.01)  # its other grids move with delta
@@ -173,7 +173,7 @@ def test_c2_is_the_largest_c_bound_in_its_ball_and_never_below(t, s):
     primal = max(map(on_the_edge, np.linspace(0.001, 2 * math.pi, 1500)))
     assert (
         primal
-        <= BOUNDS["c2"].value(Moments(t + s / 2, t, s, 0, n, n, 0, 0, 0), 0.05)
+        <= VOTE_BOUNDS["c2"].value(Moments(t + s / 2, t, s, 0, n, n, 0, 0, 0), 0.05)
         < primal + 1e-5
     )
 

@@ -8,7 +8,7 @@ from pytest import approx  # noqa: PT013
 from scipy import special, stats
 
 import pacdiag
-from pacdiag.bounds.vote import BOUNDS
+from pacdiag.bounds.vote import VOTE_BOUNDS
 from pacdiag.numerics.inequalities import kl_upper
 from tests.helpers import assert_same, noisy_logits, refused, words
 
@@ -106,7 +106,7 @@ def test_error_rates_with_dependent_rows():
     assert (failures["rows"] > allowed).all()
 
 
-@pytest.mark.parametrize("bound", BOUNDS)
+@pytest.mark.parametrize("bound", VOTE_BOUNDS)
 def test_vote_bounds_count_groups(bound):
     rows = np.arange(120).repeat(7)
     grouped = pacdiag.score(LOGITS[:, rows], LABELS[rows], groups=rows.astype(str))

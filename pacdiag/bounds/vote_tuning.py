@@ -4,12 +4,11 @@ import numpy as np
 import scipy
 
 from pacdiag._types import Floats
-from pacdiag.bounds.vote import BOUNDS, best_lambda
+from pacdiag.bounds.vote import VOTE_BOUNDS
+from pacdiag.bounds.vote_formulas import best_lambda
 from pacdiag.bounds.voters import Voters
 from pacdiag.numerics.solvers import softmax
 
-#: The C-bounds are left out: they are flat where they are vacuous, and rarely the tightest.
-TUNABLE = tuple(name for name in BOUNDS if name not in ("c1", "c2", "ctd"))
 _MOST_STEPS = 500
 _NUDGE = 1e-7
 #: The length of the vector of roots. L-BFGS's first step has length 1, so at a radius of 1 it would
@@ -19,15 +18,15 @@ _RADIUS = 4
 
 def tune(voters: Voters, name: str, delta: float) -> tuple[Floats, bool]:
     """Return weights at a local minimum of a bound, and whether the search came to rest."""
-    bound, prior = BOUNDS[name], voters.prior
+    bound, prior = VOTE_BOUNDS[name], voters.prior
     if not bound.applies(voters.moments(prior)):
         return prior, True
     if not bound.needs_pairs:
         return _alternated(voters, delta)
     # From the prior, the offset bounds can stall where they are flat.
     starts = [prior] if name == "tandem" else [prior, tune(voters, "tandem", delta)[0]]
-    found = [_descended(voters, name, delta, start) for start in starts]
-    return min(found, key=lambda pair: bound.formula(voters.moments(pair[0]), delta))
+    minima = [_descended(voters, name, delta, start) for start in starts]
+    return min(minima, key=lambda minimum: bound.formula(voters.moments(minimum[0]), delta))
 
 
 def _alternated(voters: Voters, delta: float) -> tuple[Floats, bool]:
@@ -37,7 +36,7 @@ def _alternated(voters: Voters, delta: float) -> tuple[Floats, bool]:
         log_prior = np.log(voters.prior)
     for _ in range(_MOST_STEPS):
         moments = voters.moments(weights)
-        value, last = BOUNDS["lambda"].formula(moments, delta), value
+        value, last = VOTE_BOUNDS["lambda"].formula(moments, delta), value
         if last - value < 1e-12:
             return weights, True
         weights = softmax(log_prior - best_lambda(moments, delta) * voters.n_single * voters.errors)
@@ -51,7 +50,7 @@ def _descended(voters: Voters, name: str, delta: float, start: Floats) -> tuple[
     A bound depends on the weights only through a few moments, whose gradients are exact, so a
     difference in each moment gives the whole gradient.
     """
-    formula, free = BOUNDS[name].formula, voters.prior > 0
+    formula, free = VOTE_BOUNDS[name].formula, voters.prior > 0
 
     def weights_at(roots: Floats) -> Floats:
         weights = np.zeros(len(free))
@@ -66,12 +65,14 @@ def _descended(voters: Voters, name: str, delta: float, start: Floats) -> tuple[
         value, slope = formula(moments, delta), np.zeros(len(roots))
         for field in "gibbs", "kl", *voters.pairs:
             now = getattr(moments, field)
-            nudge = _NUDGE * (max(now, 1) if field == "kl" else -1 if now > 0.5 else 1)
-            if change := (formula(moments._replace(**{field: now + nudge}), delta) - value) / nudge:
-                if field in voters.pairs:
-                    slope += 2 * change * (voters.pairs[field] @ weights)[free]
-                else:
-                    slope += change * (log_ratio if field == "kl" else voters.errors[free])
+            nudge = _nudge(field, now)
+            change = (formula(moments._replace(**{field: now + nudge}), delta) - value) / nudge
+            if change == 0:  # the formula does not use this moment
+                continue
+            if field in voters.pairs:
+                slope += 2 * change * (voters.pairs[field] @ weights)[free]
+            else:
+                slope += change * (log_ratio if field == "kl" else voters.errors[free])
         return value, 2 * roots / (roots @ roots) * (slope - weights[free] @ slope)
 
     result = scipy.optimize.minimize(
@@ -82,3 +83,10 @@ def _descended(voters: Voters, name: str, delta: float, start: Floats) -> tuple[
         options={"maxiter": _MOST_STEPS, "maxfun": 2 * _MOST_STEPS, "ftol": 1e-11, "gtol": 1e-9},
     )
     return weights_at(result.x), result.status != 1
+
+
+def _nudge(field: str, value: float) -> float:
+    """Return the step of a finite difference, which must keep a rate within [0, 1]."""
+    if field == "kl":
+        return _NUDGE * max(value, 1)
+    return -_NUDGE if value > 0.5 else _NUDGE
