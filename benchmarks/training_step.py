@@ -88,7 +88,7 @@ def torchensemble_loop(case: Case, inputs: Tensor, labels: Tensor) -> float:
         return timed(partial(model.fit, loader, epochs=1, save_model=False), inputs.device)
 
 
-def ours(
+def with_fit(
     case: Case, inputs: Tensor, labels: Tensor, vectorize: bool | None = None, **options: Any
 ) -> float:
     ensemble = Ensemble(case.factory, case.members, vectorize=vectorize)
@@ -104,14 +104,14 @@ def main() -> int:
     args = parser.parse_args()
     on_cpu = args.device.type == "cpu"
 
-    tuned = partial(ours, compile=args.compile)
+    fitted = partial(with_fit, compile=args.compile)
     contenders: dict[str, Callable[[Case, Tensor, Tensor], float]] = {
         "plain loop": plain_loop,
-        "`fit`": tuned,
-        "float32, looped": partial(tuned, precision="float32", vectorize=False),
-        "float32, vectorised": partial(tuned, precision="float32", vectorize=True),
-        "shared batches": partial(tuned, method=SecondOrder(diversity_weight=0)),
-        "second order": partial(tuned, method="second-order"),
+        "`fit`": fitted,
+        "float32, looped": partial(fitted, precision="float32", vectorize=False),
+        "float32, vectorised": partial(fitted, precision="float32", vectorize=True),
+        "shared batches": partial(fitted, method=SecondOrder(diversity_weight=0)),
+        "second order": partial(fitted, method="second-order"),
     }
     with contextlib.suppress(ImportError):
         import torchensemble  # noqa: F401
@@ -133,14 +133,16 @@ def main() -> int:
         labels = torch.randint(10, inputs.shape[:1], device=args.device)
         # Taking turns spreads any drift in the machine's speed over all contenders.
         rounds = [
-            [f(case, inputs, labels) for f in contenders.values()] for _ in range(case.rounds)
+            [contender(case, inputs, labels) for contender in contenders.values()]
+            for _ in range(case.rounds)
         ]
         medians = [1000 * statistics.median(times) / steps for times in zip(*rounds, strict=True)]
         ms = dict(zip(contenders, medians, strict=True))
         speed_up = ms["plain loop"] / ms["`fit`"]
         overhead = ms["second order"] / ms["shared batches"] - 1
-        missed |= speed_up < (case.cpu_target if on_cpu else case.gpu_target)
-        missed |= overhead > MOST_LOSS_OVERHEAD
+        target = case.cpu_target if on_cpu else case.gpu_target
+        if speed_up < target or overhead > MOST_LOSS_OVERHEAD:
+            missed = True
         cells = " | ".join(f"{value:.2f}" if value < 100 else f"{value:.0f}" for value in medians)
         print(f"| {name} | {cells} | {speed_up:.1f} | {overhead:+.0%} |", flush=True)
     print(f"\nTargets: {'missed' if missed else 'met'}")

@@ -14,7 +14,7 @@ from pacdiag.torch import methods
 from pacdiag.torch.engine.modules import flat
 from pacdiag.torch.methods.hmc import split_r_hat
 from tests.torch.methods.draws import assert_gaussian, draws_of
-from tests.torch.toys import train
+from tests.torch.toys import interrupted, train
 
 N, NOISE, PRIOR_SD = 30, 2.0, 0.5
 RNG = np.random.default_rng(0)
@@ -63,6 +63,15 @@ def test_hmc_warns_when_it_has_not_converged():
         run = regress(method=methods.HMC(length=0.001), epochs=20)
     assert run.diagnostics["r_hat"] > 2
     assert run.diagnostics["converged"] is False
+
+
+@pytest.mark.filterwarnings("ignore:HMC has not converged")
+def test_a_resumed_hmc_run_has_the_diagnostics_of_an_unbroken_one(tmp_path, monkeypatch):
+    run = partial(regress, method="hmc", epochs=16)
+    interrupted(monkeypatch, 11, partial(run, out=tmp_path))
+    expected = run().diagnostics
+    assert math.isfinite(expected["r_hat"])
+    assert run(out=tmp_path).diagnostics == expected
 
 
 def test_split_r_hat():
