@@ -13,6 +13,7 @@ from torch import nn
 from tqdm import tqdm
 
 from pacdiag.torch import fit
+from pacdiag.torch.engine import loop
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 
@@ -57,12 +58,13 @@ def interrupted(monkeypatch, steps, work):
     """Stop just after one more than this many steps, when the progress bar moves."""
     count = itertools.count()
 
-    def failing(bar):
-        if next(count) == steps:
-            raise KeyboardInterrupt
+    class FailingBar(tqdm):
+        def update(self):
+            if next(count) == steps:
+                raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(tqdm, "update", failing)
+        patch.setattr(loop, "tqdm", FailingBar)
         with pytest.raises(KeyboardInterrupt):
             work()
 
