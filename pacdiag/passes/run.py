@@ -1,5 +1,6 @@
 """``run_pass``: the one way to read the class axis."""
 
+import sys
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -59,6 +60,6 @@ def run_pass(
         unit_scale=True,
         leave=False,
         delay=2,
-        disable=None,
+        disable=None if sys.stderr else True,  # None: on a terminal only. pythonw has no stderr.
     ) as bar:
         return map_tiles(on_tile, n_rows, row_size, advance=bar.update)

@@ -104,11 +104,11 @@ class _Search:
         return min(high, 4 * last.b) if self._below else max(low, last.b / 4)
 
     def estimate(self) -> float:
-        """Return a guess at the maximum, which is never above `ceiling`."""
-        if self.reach >= _MOST_REACH:
+        """Return a value that the maximum can be expected to reach."""
+        last, (low, high) = self.last, self._bracket()
+        if self.reach >= _MOST_REACH or not low < last.b + self.step < high:
             return self._best_seen
-        parabola = self.last.value + self.last.slope * self.step / 2
-        return min(max(parabola, self._best_seen), self.ceiling())
+        return max(last.value + last.slope * self.step * (1 - self.reach) / 2, self._best_seen)
 
     def ceiling(self) -> float:
         """Bound the maximum from above.

@@ -5,7 +5,6 @@ import os
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from pacdiag._types import Array, Floats, read_only
 from pacdiag._words import count
 from pacdiag.numerics.grouping import Grouping
 from pacdiag.passes.class_pass import class_pass
-from pacdiag.passes.log_probs import log_probs_pass
 from pacdiag.passes.pool import Pool
 from pacdiag.passes.store import store_of
 from pacdiag.predictions.predictions import Predictions
@@ -247,20 +245,12 @@ def source(scores: Scores, purpose: str) -> Predictions:
 
 def _is_unchanged(predictions: Predictions, scores: Scores) -> bool:
     """Say whether a few evenly spread rows still give every member's likelihood and entropy."""
-    checked = np.unique(np.linspace(0, scores.n_examples - 1, _SPOT_CHECKS).astype(np.intp))
-    agree = partial(np.allclose, rtol=_SPOT_TOLERANCE, atol=_SPOT_TOLERANCE)
-
-    def is_same(log_probs: Floats, tile: slice) -> bool:
-        assert scores.entropy is not None
-        rows = checked[tile]
-        finite_logs = np.maximum(log_probs, np.finfo(np.float64).min)  # so that 0 ln 0 is 0
-        entropy = -np.einsum("mik,mik->mi", np.exp(log_probs), finite_logs)
-        if not agree(entropy, scores.entropy[:, rows]):
-            return False
-        if scores.labels is None or scores.log_likelihoods is None:
-            return True
-        at_label = log_probs[:, np.arange(len(rows)), scores.labels[rows]]
-        return agree(at_label, scores.log_likelihoods[:, rows])
-
-    examples = checked if scores._rows is None else scores._rows[checked]
-    return all(log_probs_pass(is_same, predictions, examples))
+    rows = np.unique(np.linspace(0, scores.n_examples - 1, _SPOT_CHECKS).astype(np.intp))
+    examples = rows if scores._rows is None else scores._rows[rows]
+    again, _ = class_pass(predictions, Pool(scores.weights), examples)
+    pairs = (again.log_likelihoods, scores.log_likelihoods), (again.entropy, scores.entropy)
+    return all(
+        np.allclose(now, then[:, rows], _SPOT_TOLERANCE, _SPOT_TOLERANCE)
+        for now, then in pairs
+        if now is not None and then is not None
+    )
