@@ -21,10 +21,11 @@ from pacdiag.measures.uncertainty import Uncertainty, uncertainty
 from pacdiag.measures.weights import Weights, fit_weights
 from pacdiag.predictions.estimators import from_sklearn
 from pacdiag.predictions.predictions import Predictions
-from pacdiag.report.compare import compare, shift
+from pacdiag.report.compare import compare
 from pacdiag.report.diagnose import diagnose
 from pacdiag.report.multilabel import MultiLabelReport
 from pacdiag.report.report import Report
+from pacdiag.report.shift import shift
 from pacdiag.scoring.accumulator import Accumulator
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores

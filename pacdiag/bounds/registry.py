@@ -3,6 +3,7 @@
 from pacdiag._errors import InputError
 from pacdiag.bounds.base import Bound
 from pacdiag.bounds.bounded_loss import BoundedLoss
+from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.direct import Cross, Direct, Split
 from pacdiag.bounds.occam import Occam
 from pacdiag.bounds.pac_bayes import FirstOrder, SecondOrder
@@ -30,6 +31,11 @@ def bounded_losses() -> dict[str, type[BoundedLoss]]:
 def bounds_for(loss: type[BoundedLoss]) -> dict[str, Bound]:
     """Return the bounds that cover a loss, by name."""
     return {bound.name: bound for bound in BOUNDS if loss in bound.losses}
+
+
+def bound_of(certificate: Certificate) -> Bound | None:
+    """Return the bound behind a certificate, or None if this release does not have it."""
+    return bounds_for(bounded_losses()[certificate.loss]).get(certificate.bound)
 
 
 def inequalities() -> list[str]:

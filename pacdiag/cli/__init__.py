@@ -1,4 +1,4 @@
-"""The ``pacdiag`` command. Each module here adds one subcommand."""
+"""The ``pacdiag`` command. Each subcommand has a module with `register` and `run`."""
 
 import argparse
 import io

@@ -5,8 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-import pacdiag
-from pacdiag.cli import diagnose
+from pacdiag.cli import reading
 
 _FORMATS = ("text", "json", "csv", "markdown", "latex")
 _EXAMPLES = """\
@@ -36,23 +35,42 @@ def register(commands: Any) -> None:
     add("--format", choices=_FORMATS, default="text", help="(default: text)")
     add("--json", action="store_const", const="json", dest="format", help="short for --format json")
     add("--baseline", metavar="NAME", help="what the others are compared with (default: the first)")
-    add("--loss", choices=("log", "zero_one", "squared"), help="(default: the first that all have)")
-    diagnose.add_reading_arguments(parser)
+    # With choices=, printing the help would import the losses, and NumPy with them.
+    add(
+        "--loss",
+        type=_loss,
+        metavar="{log,zero_one,squared}",
+        help="(default: the first that all have)",
+    )
+    reading.add_load_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from pacdiag.files.formats.paths import short_names
+    from pacdiag.report.compare import compare
 
-    # A path such as lr=0.1/test.npz is no name.
-    pairs = [
-        ("", text) if os.path.exists(text) or "=" not in text else text.split("=", 1)
-        for text in args.ensembles
-    ]
-    unnamed = [Path(path) for name, path in pairs if not name]
-    names = iter(short_names(unnamed) if unnamed else ())
-    ensembles: dict[str, list[pacdiag.Predictions]] = {}
-    for name, path in pairs:
-        loaded = pacdiag.load(path, **diagnose.reading_options(args))
-        ensembles.setdefault(name or next(names), []).append(loaded)
-    table = pacdiag.compare(ensembles, baseline=args.baseline, loss=args.loss)
+    names, sources = zip(*map(_name_and_source, args.ensembles), strict=True)
+    unnamed = [Path(source) for name, source in zip(names, sources, strict=True) if not name]
+    default_names = iter(short_names(unnamed) if unnamed else ())
+    ensembles: dict[str, list[Any]] = {}
+    for name, repetition in zip(names, reading.read_ensembles(sources, args), strict=True):
+        ensembles.setdefault(name or next(default_names), []).append(repetition)
+    table = compare(ensembles, baseline=args.baseline, loss=args.loss)
     print(table if args.format == "text" else getattr(table, f"to_{args.format}")().rstrip("\n"))
+
+
+def _name_and_source(argument: str) -> tuple[str, str]:
+    """Split ``NAME=PATH``. A path that exists, such as lr=0.1/test.npz, has no name."""
+    if os.path.exists(argument) or "=" not in argument:
+        return "", argument
+    name, source = argument.split("=", 1)
+    return name, source
+
+
+def _loss(name: str) -> str:
+    from pacdiag.losses.registry import LOSSES
+
+    if name not in LOSSES:
+        choices = ", ".join(map(repr, LOSSES))
+        raise argparse.ArgumentTypeError(f"invalid choice: {name!r} (choose from {choices})")
+    return name

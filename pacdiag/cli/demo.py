@@ -6,7 +6,7 @@ from importlib import resources
 from typing import Any
 
 import pacdiag
-from pacdiag.report.layout import WIDTH
+from pacdiag.report.plain_text import WIDTH
 
 _ENSEMBLES = {
     "independent": "four networks trained from different seeds",

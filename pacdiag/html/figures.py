@@ -15,8 +15,9 @@ from pacdiag.measures import confidence, diversity, gap, members
 from pacdiag.measures.embedding import embed
 from pacdiag.measures.temperature_scaling import temperature_scaling
 from pacdiag.plots.style import scores_of
+from pacdiag.report.findings import main_decomposition, member_name
 from pacdiag.report.report import Report
-from pacdiag.report.text import main_decomposition, member_name, outcome
+from pacdiag.report.text import outcome
 from pacdiag.scoring.scores import Scores
 
 Exhibit = tuple[Axes, str]

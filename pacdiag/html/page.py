@@ -13,7 +13,7 @@ from pacdiag._errors import InputError
 from pacdiag._storage import written_atomically
 from pacdiag._words import printable
 from pacdiag.bounds.certificate import confidence_words
-from pacdiag.report import guarantee_text, text, verdict
+from pacdiag.report import guarantee_text, text, verdict_text
 from pacdiag.report.report import Report
 
 _HEAD = """\
@@ -56,20 +56,20 @@ def _list(items: Iterable[str]) -> str:
 
 def fragment(report: Report) -> str:
     """Return what a notebook shows: the text report, which needs no figure drawn."""
-    return f"{_tag('h3', verdict.title(report.regime))}{_pre(str(report))}"
+    return f"{_tag('h3', verdict_text.title(report.regime))}{_pre(str(report))}"
 
 
 def page(report: Report) -> str:
     parts = [
         _HEAD,
-        _tag("title", f"pacdiag. {verdict.title(report.regime)}"),
+        _tag("title", f"pacdiag. {verdict_text.title(report.regime)}"),
         "</head><body><header>",
     ]
     parts += [
         _tag("small", f"Ensemble of {text.sizes(report)}"),
-        _tag("h1", verdict.title(report.regime)),
+        _tag("h1", verdict_text.title(report.regime)),
     ]
-    parts += [*(_tag("p", sentence) for sentence in text.regime_sentences(report)), "</header>"]
+    parts += [*(_tag("p", sentence) for sentence in verdict_text.sentences(report)), "</header>"]
     if report.warnings:
         parts += ["<aside>", _tag("h2", "Warnings"), _list(report.warnings), "</aside>"]
     if report.certificates:

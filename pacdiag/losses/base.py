@@ -47,6 +47,8 @@ class Loss(ABC):
     predictor: ClassVar[str]
     #: True if the loss has the labels' scale, so that a tolerance is a share of the best loss.
     relative_tolerance: ClassVar[bool] = False
+    #: True if its diversity is the whole Jensen gap, so that there is no tighter form to report.
+    gap_is_diversity: ClassVar[bool] = False
 
     grouping: Grouping
     n_members: int

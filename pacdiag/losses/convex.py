@@ -34,6 +34,7 @@ class ConvexLoss(Loss):
     regime test.
     """
 
+    gap_is_diversity = True
     #: True if this is the loss of smoothed members; see `comparable`.
     smoothed = False
 

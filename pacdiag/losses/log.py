@@ -43,6 +43,7 @@ class LogLoss(ConvexLoss):
     label = "log loss"
     unit = "nats"
     predictor = "average"
+    gap_is_diversity = False
 
     def __init__(
         self,

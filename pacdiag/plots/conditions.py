@@ -13,7 +13,8 @@ from pacdiag.measures import detection
 from pacdiag.measures.fidelity import Fidelity
 from pacdiag.plots import style
 from pacdiag.plots.style import BLUE, COLOURS, GREY, PALE, RED, UNITS
-from pacdiag.report.compare import Comparison, Shift
+from pacdiag.report.compare import Comparison
+from pacdiag.report.shift import Shift
 from pacdiag.scoring.scores import grouping_of
 
 

@@ -12,8 +12,8 @@ from pacdiag.bounds.certificate import confidence_words, shown
 from pacdiag.measures.decomposition import Decomposition, decompose
 from pacdiag.plots import style
 from pacdiag.plots.style import BLUE, COLOURS, GREY, PALE, RED, UNITS
+from pacdiag.report.findings import main_decomposition
 from pacdiag.report.report import Report
-from pacdiag.report.text import main_decomposition
 
 _VERDICTS = {"combination": "o", "bma": "s", "inconclusive": "^", "not tested": "D"}
 _Point = tuple[float, float]

@@ -1,1 +1,1 @@
-"""``diagnose`` and its ``Report``, as text and as JSON."""
+"""``diagnose``, ``compare`` and ``shift``, and their results as text and as JSON."""

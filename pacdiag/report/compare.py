@@ -1,68 +1,29 @@
-"""``compare`` and ``shift``: many ensembles on the same examples, or one under many conditions."""
+"""``compare``: several ensembles on the same examples."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from pacdiag._errors import InputError, Unavailable, check_choice, check_fraction
-from pacdiag._results import Interval, Result
+from pacdiag._errors import InputError, check_choice, check_fraction
+from pacdiag._results import Interval
 from pacdiag._types import Floats
 from pacdiag._words import number
-from pacdiag.losses import registry
-from pacdiag.measures.calibration import calibration
-from pacdiag.measures.decomposition import decompose
 from pacdiag.measures.estimates import difference, mean, standard_error
-from pacdiag.measures.fidelity import check_same_examples, predicted_classes
-from pacdiag.measures.regime import regime_test
-from pacdiag.predictions.predictions import Predictions
-from pacdiag.report.report import Report
-from pacdiag.report.tables import Table
-from pacdiag.report.text import LOSSES
-from pacdiag.scoring.score import score
-from pacdiag.scoring.scores import Scores, grouping_of, require_scores
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Summary(Result):
-    """One row of a table: means over an ensemble's repetitions, of which there may be one.
-
-    Attributes
-    ----------
-    name, n_members, repetitions
-    loss, best_loss, jensen_gap, accuracy, ece : float or None
-    loss_sd : float or None
-        The standard deviation over the repetitions.
-    verdicts : tuple of str
-        Each repetition's regime.
-    """
-
-    name: str
-    n_members: int
-    repetitions: int
-    loss: float
-    loss_sd: float | None
-    best_loss: float
-    jensen_gap: float | None
-    accuracy: float | None
-    ece: float | None
-    verdicts: tuple[str, ...]
-
-    def _cells(self, loss: str) -> dict[str, str]:
-        counts = Counter(self.verdicts).most_common()
-        spread = "" if self.loss_sd is None else f" ± {number(self.loss_sd)}"
-        return {
-            LOSSES[loss] + " of the vote" * (loss == "zero_one"): number(self.loss) + spread,
-            "Jensen gap": "" if self.jensen_gap is None else number(self.jensen_gap),
-            "accuracy": "" if self.accuracy is None else f"{self.accuracy:.2%}",
-            "ECE": "" if self.ece is None else f"{self.ece:.4f}",
-            "regime": ", ".join(f"{n} " * (self.repetitions > 1) + name for name, n in counts),
-        }
+from pacdiag.measures.fidelity import check_same_examples
+from pacdiag.report.summary import (
+    Summary,
+    common_loss,
+    measure,
+    regime_caption,
+    score_all,
+    summary_fields,
+)
+from pacdiag.report.table_formats import Table
+from pacdiag.scoring.scores import Scores, grouping_of
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -74,6 +35,18 @@ class Compared(Summary):
     accuracy_difference: float | None
     accuracy_difference_interval: Interval | None
 
+    def _difference_cells(self) -> dict[str, str]:
+        loss = accuracy = ""
+        if self.loss_difference is not None:
+            loss = number(self.loss_difference)
+            if self.loss_difference_interval:
+                loss += f" {self.loss_difference_interval}"
+        if self.accuracy_difference is not None:
+            accuracy = f"{100 * self.accuracy_difference:.2f}"
+            if interval := self.accuracy_difference_interval:
+                accuracy += f" [{100 * interval.low:.2f}, {100 * interval.high:.2f}]"
+        return {"loss vs baseline": loss, "accuracy vs baseline": accuracy}
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison(Table):
@@ -82,7 +55,7 @@ class Comparison(Table):
     Attributes
     ----------
     rows
-        One an ensemble, with ``name``, ``n_members``, ``repetitions``, ``loss``, ``loss_sd``,
+        One per ensemble, with ``name``, ``n_members``, ``repetitions``, ``loss``, ``loss_sd``,
         ``best_loss``, ``jensen_gap``, ``accuracy``, ``ece``, ``verdicts``, and
         ``loss_difference`` and ``accuracy_difference`` from the baseline, with their intervals.
     loss, baseline, n_examples, alpha, tolerance
@@ -97,27 +70,23 @@ class Comparison(Table):
     tolerance: float
 
     def _cells(self) -> list[list[str]]:
-        records = []
-        for row in self.rows:
-            cells = {"ensemble": row.name, "members": str(row.n_members), **row._cells(self.loss)}
-            loss, points = row.loss_difference, row.accuracy_difference
-            cells["loss vs baseline"] = (
-                ""
-                if loss is None
-                else f"{number(loss)} {row.loss_difference_interval or ''}".strip()
-            )
-            ends = ", ".join(f"{100 * end:.2f}" for end in row.accuracy_difference_interval or ())
-            cells["accuracy vs baseline"] = (
-                "" if points is None else f"{100 * points:.2f}" + f" [{ends}]" * bool(ends)
-            )
-            records.append(cells)
+        records = [
+            {
+                "ensemble": row.name,
+                "members": str(row.n_members),
+                **row._cells(self.loss),
+                **row._difference_cells(),
+            }
+            for row in self.rows
+        ]
         return [list(records[0]), *(list(cells.values()) for cells in records)]
 
     def _caption(self) -> str:
         caption = (
             f"The baseline is {self.baseline!r}. Brackets are approximate "
             f"{100 * (1 - self.alpha):.10g}% intervals, paired over n = {self.n_examples:,}, "
-            f"each on its own. Accuracy differs in percentage points. {_tested(self)}"
+            f"each on its own. Accuracy differs in percentage points. "
+            f"{regime_caption(self.rows, self.alpha, self.tolerance)}"
         )
         if any(row.repetitions > 1 for row in self.rows):
             return (
@@ -164,198 +133,94 @@ def compare(
     0.0637
     """
     tail = check_fraction("alpha", alpha) / 2
-    runs = {str(name): own for name, own in _scored(ensembles, labels).items()}
-    check_choice("baseline", baseline := next(iter(runs)) if baseline is None else baseline, runs)
-    first = runs[baseline][0]
-    for name, own in runs.items():
-        for each in own:
-            check_same_examples(first, each, repr(name))
-            if (each.groups is None) != (first.groups is None):
-                raise InputError(f"Only one of {name!r} and {baseline!r} has groups.")
-    loss = loss or _common_loss(runs)
-    terms = {name: _terms(own, loss) for name, own in runs.items()}
+    scored = {str(name): tables for name, tables in score_all(ensembles, labels).items()}
+    if baseline is None:
+        baseline = next(iter(scored))
+    check_choice("baseline", baseline, scored)
+    _check_paired(scored, baseline)
+    loss_type = common_loss(loss, scored)
+
+    summaries, losses, accuracies = {}, {}, {}
+    for name, tables in scored.items():
+        measured = [measure(table, loss_type, alpha, tolerance, "Comparing") for table in tables]
+        summaries[name] = summary_fields(measured)
+        losses[name] = _margins([repetition.losses for repetition in measured])
+        accuracies[name] = _margins([repetition.accuracies for repetition in measured])
+
     rows = []
-    for name, own in runs.items():
-        fields: dict[str, Any] = {}
-        for key, values in terms[name].items():
-            base = None if name == baseline else terms[baseline][key]
-            paired = (None, None) if values is None or base is None else _paired(values, base, tail)
-            fields[f"{key}_difference"], fields[f"{key}_difference_interval"] = paired
-        rows.append(Compared(name=name, **_summary(own, loss, alpha, tolerance), **fields))
+    for name in scored:
+        in_loss = in_accuracy = _Difference()
+        if name != baseline:
+            in_loss = _paired_difference(losses[name], losses[baseline], tail)
+            in_accuracy = _paired_difference(accuracies[name], accuracies[baseline], tail)
+        rows.append(
+            Compared(
+                name=name,
+                **summaries[name],
+                loss_difference=in_loss.value,
+                loss_difference_interval=in_loss.interval,
+                accuracy_difference=in_accuracy.value,
+                accuracy_difference_interval=in_accuracy.interval,
+            )
+        )
     return Comparison(
         rows=tuple(rows),
-        loss=loss,
+        loss=loss_type.name,
         baseline=baseline,
-        n_examples=grouping_of(first).count,
+        n_examples=grouping_of(scored[baseline][0]).count,
         alpha=alpha,
         tolerance=tolerance,
     )
 
 
-def _scored(given: Mapping[Any, Any], labels: Any) -> dict[Any, list[Scores]]:
-    if not isinstance(given, Mapping) or not given:
-        raise InputError("Pass a dict from names to predictions, with at least one entry.")
-    runs = {}
-    for name, value in given.items():
-        made = Scores | Predictions | Report
-        repeated = isinstance(value, list | tuple) and value and isinstance(value[0], made)
-        try:
-            runs[name] = [_as_scores(each, labels) for each in (value if repeated else [value])]
-        except InputError as error:
-            raise InputError(f"{name!r}: {error}") from None
-        if len({each.n_members for each in runs[name]}) > 1:
-            raise InputError(f"The repetitions of {name!r} differ in their numbers of members.")
-    return runs
+def _check_paired(scored: Mapping[str, Sequence[Scores]], baseline: str) -> None:
+    first = scored[baseline][0]
+    for name, tables in scored.items():
+        for scores in tables:
+            check_same_examples(first, scores, repr(name))
+            if (scores.groups is None) != (first.groups is None):
+                raise InputError(
+                    f"Only one of {name!r} and {baseline!r} has groups.",
+                    code="other_examples",
+                    ensemble=name,
+                )
 
 
-def _as_scores(value: Any, labels: Any) -> Scores:
-    if isinstance(value, Report):
-        if value._scores is None:
-            raise InputError("A stored report has no examples to pair. Pass the predictions.")
-        value = value._scores
-    if not isinstance(value, Scores):
-        labelled = isinstance(value, Predictions) and value.labels is not None
-        value = score(value, None if labelled else labels)
-    if value.labels is None and value.log_likelihoods is None:
-        raise InputError("There are no labels: pass labels= (--labels), to score if you use it.")
-    return require_scores(value)
+class _Margins(NamedTuple):
+    """The means of a table of values, [repetitions, units], along each of its axes."""
+
+    by_unit: Floats
+    by_repetition: Floats
 
 
-def _common_loss(runs: Mapping[Any, Sequence[Scores]]) -> str:
-    tables = [each for own in runs.values() for each in own]
-    if all(each.log_likelihoods is not None for each in tables):
-        return "log"
-    return "squared" if tables[0].kind == "means" else "zero_one"
+class _Difference(NamedTuple):
+    value: float | None = None
+    interval: Interval | None = None
 
 
-def _terms(runs: Sequence[Scores], loss: str) -> dict[str, Floats | None]:
-    """Return the loss and the accuracy of each repetition on each independent unit."""
-    grouping = grouping_of(runs[0])
-    losses = [
-        registry.choose_loss(loss, registry.LOSSES, s).of(s, "Comparing").ensemble_losses(s.weights)
-        for s in runs
-    ]
-    right = None
-    if loss == "log" and all(each.predicted is not None for each in runs):
-        right = grouping.means(
-            np.array([predicted_classes(s, "Accuracy") == s.labels for s in runs], float)
-        )
-    return {"loss": grouping.means(np.array(losses)), "accuracy": right}
+def _margins(repetitions: Sequence[Floats | None]) -> _Margins | None:
+    if any(values is None for values in repetitions):
+        return None
+    table = np.array(repetitions)
+    return _Margins(table.mean(axis=0), table.mean(axis=1))
 
 
-def _paired(own: Floats, base: Floats, tail: float) -> tuple[float | None, Interval | None]:
-    changes = difference(own.mean(axis=0), base.mean(axis=0))
+def _paired_difference(
+    ensemble: _Margins | None, baseline: _Margins | None, tail: float
+) -> _Difference:
+    if ensemble is None or baseline is None:
+        return _Difference()
+    changes = difference(ensemble.by_unit, baseline.by_unit)
     value, error = mean(changes), standard_error(changes)
     if value is None or error is None:
-        return value, None
-    parts = [(error, len(changes) - 1)]
-    parts += [(standard_error(runs.mean(axis=1)) or 0.0, len(runs) - 1) for runs in (own, base)]
-    total = math.hypot(*(part for part, _ in parts))
-    if total > 0:  # Welch and Satterthwaite's degrees of freedom
-        freedom = 1 / sum((part / total) ** 4 / own for part, own in parts if part)
-        total *= -float(scipy.special.stdtrit(freedom, tail))
-    return value, Interval(value - total, value + total)
+        return _Difference(value)
 
-
-def _summary(runs: Sequence[Scores], loss: str, alpha: float, tolerance: float) -> dict[str, Any]:
-    def average(values: Sequence[float | None]) -> float | None:
-        return None if None in values else mean(np.array(values))
-
-    parts, verdicts = [decompose(each, loss) for each in runs], []
-    with suppress(Unavailable):
-        if loss != "zero_one":
-            tests = (regime_test(s, alpha=alpha, tolerance=tolerance, loss=loss) for s in runs)
-            verdicts = [test.verdict for test in tests]
-    losses, right = np.array([part.ensemble_loss for part in parts]), _terms(runs, loss)["accuracy"]
-    error = standard_error(losses)
-    return {
-        "n_members": runs[0].n_members,
-        "repetitions": len(runs),
-        "loss": mean(losses),
-        "loss_sd": None if error is None else error * math.sqrt(len(runs)),
-        "best_loss": average([part.member_losses.min() for part in parts]),
-        "jensen_gap": average([part.jensen_gap for part in parts]),
-        "accuracy": None if right is None else mean(right),
-        "ece": average(
-            [
-                calibration(s).ece if s.kind == "class_scores" and loss == "log" else None
-                for s in runs
-            ]
-        ),
-        "verdicts": tuple(verdicts),
-    }
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Condition(Summary):
-    """A `Summary` under one condition, which may have a ``severity``."""
-
-    severity: float | None
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Shift(Table):
-    """The result of `shift`, in the formats of a comparison, with a ``severity`` in each row."""
-
-    _what = "shift"
-    rows: tuple[Condition, ...]
-    loss: str
-    alpha: float
-    tolerance: float
-
-    def _cells(self) -> list[list[str]]:
-        body = [
-            [
-                row.name,
-                "" if row.severity is None else f"{row.severity:g}",
-                *row._cells(self.loss).values(),
-            ]
-            for row in self.rows
-        ]
-        return [["condition", "severity", *self.rows[0]._cells(self.loss)], *body]
-
-    def _caption(self) -> str:
-        return _tested(self)
-
-
-def _tested(table: Comparison | Shift) -> str:
-    if not any(row.verdicts for row in table.rows):
-        return ""
-    settings = f"alpha {table.alpha:g} and tolerance {table.tolerance:g}"
-    return f"Each regime is tested on its own, at {settings}."
-
-
-def shift(
-    conditions: Mapping[Any, Any],
-    labels: Any = None,
-    *,
-    loss: str | None = None,
-    alpha: float = 0.05,
-    tolerance: float = 0.01,
-) -> Shift:
-    """Tabulate one ensemble under several conditions, whose examples may differ.
-
-    The keys are names, or pairs such as ``("blur", 3)`` of a corruption and its severity. The
-    values and the options are as in `compare`.
-
-    Examples
-    --------
-    >>> import pacdiag
-    >>> clean, blurred = [[[0.0, 2.0]] * 2], [[[0.0, 2.0], [1.0, 0.0]]]
-    >>> table = pacdiag.shift({"clean": clean, ("blur", 3): blurred}, labels=[1, 1])
-    >>> [(row.severity, row.accuracy) for row in table.rows]
-    [(None, 1.0), (3.0, 0.5)]
-    """
-    runs, rows = _scored(conditions, labels), []
-    loss = loss or _common_loss(runs)
-    for key, own in runs.items():
-        name, *severity = key if isinstance(key, tuple) else [key]
-        if len(severity) > 1 or not all(isinstance(s, int | float | np.number) for s in severity):
-            raise InputError(f"A condition is a name, or a name and a number; got {key!r}.")
-        level = float(severity[0]) if severity else None
-        rows.append(
-            Condition(name=str(name), severity=level, **_summary(own, loss, alpha, tolerance))
-        )
-    if len({row.n_members for row in rows}) > 1:
-        raise InputError("The conditions have different members. For ensembles, use compare.")
-    return Shift(rows=tuple(rows), loss=loss, alpha=alpha, tolerance=tolerance)
+    # Each source of noise has a standard error and its degrees of freedom.
+    sources = [(error, len(changes) - 1)]
+    for means in ensemble.by_repetition, baseline.by_repetition:
+        sources.append((standard_error(means) or 0.0, len(means) - 1))
+    total_error, half_width = math.hypot(*(part for part, _ in sources)), 0.0
+    if total_error > 0:  # Welch and Satterthwaite's degrees of freedom
+        freedom = 1 / sum((part / total_error) ** 4 / n for part, n in sources if part > 0)
+        half_width = -total_error * float(scipy.special.stdtrit(freedom, tail))
+    return _Difference(value, Interval(value - half_width, value + half_width))

@@ -9,9 +9,9 @@ from pacdiag.predictions.arrays import arrays_in, as_array
 from pacdiag.predictions.keywords import from_arguments
 from pacdiag.predictions.labels import simplest_labels
 from pacdiag.predictions.predictions import Predictions
-from pacdiag.report.measuring import measured
 from pacdiag.report.multilabel import by_label
 from pacdiag.report.report import Report
+from pacdiag.report.run_measures import run_measures
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores
 
@@ -46,7 +46,7 @@ def diagnose(
     Parameters
     ----------
     logits : [members, examples, classes], Predictions or Scores
-        A NumPy, torch or JAX array, a list or dict with an array a member, or the result of
+        A NumPy, torch or JAX array, a list or dict with one array per member, or the result of
         `load` or `score`.
     labels : [examples]
         Or [batch, time], for tokens; or [examples, labels] of 0 and 1, for multi-label data, where
@@ -66,7 +66,7 @@ def diagnose(
     Returns
     -------
     Report
-        For multi-label data, a `MultiLabelReport`, which holds a `Report` a label.
+        For multi-label data, a `MultiLabelReport`, which holds one `Report` per label.
 
     Raises
     ------
@@ -115,7 +115,7 @@ def diagnose(
 
         def one_task(task: Predictions) -> Report:
             scores = score(task, weights=weights, prior=prior)
-            return measured(scores, weights_fixed, alpha, tolerance, delta)
+            return run_measures(scores, weights_fixed, alpha, tolerance, delta)
 
         if predictions.is_multi_label:
             return by_label(predictions, one_task)
@@ -124,16 +124,21 @@ def diagnose(
     if not isinstance(logits, Scores):
         scores = score(logits, weights=weights, member_axis=member_axis, client=client, **inputs)
     elif extra := [name for name, value in inputs.items() if value is not None]:
-        raise InputError(f"These are scores already. Give {extra[0]}= to pacdiag.score.")
+        raise InputError(
+            f"These are scores already. Give {extra[0]}= to pacdiag.score.",
+            code="inapplicable_option",
+            option=extra[0],
+        )
     else:
         scores = logits.with_weights(weights)
     if scores.labels is None and scores.log_likelihoods is None:
         raise InputError(
             "A diagnosis needs labels, and there are none: pass labels= (--labels FILE, or "
-            "--labels-key for an array or column inside the files)."
+            "--labels-key for an array or column inside the files).",
+            code="needs_labels",
         )
 
-    return measured(scores, weights_fixed, alpha, tolerance, delta)
+    return run_measures(scores, weights_fixed, alpha, tolerance, delta)
 
 
 def _may_be_multi_label(given: Mapping[Kind, Any], labels: Any) -> bool:
@@ -143,7 +148,9 @@ def _may_be_multi_label(given: Mapping[Kind, Any], labels: Any) -> bool:
         return True
     if labels is None or isinstance(first, Scores) or getattr(labels, "ndim", 2) != 2:
         return False
-    arrays = ((array, array is value) for value in given.values() for array in arrays_in(value))
-    if any(getattr(array, "ndim", 0) > 2 + stacked for array, stacked in arrays):  # tokens
-        return False
+    for value in given.values():
+        for array in arrays_in(value):
+            multi_label_axes = 3 if array is value else 2  # of a stack, or of one member
+            if getattr(array, "ndim", 0) > multi_label_axes:  # tokens have a class axis too
+                return False
     return simplest_labels(as_array(labels, "labels")).ndim == 2

@@ -11,9 +11,11 @@ from pacdiag._errors import InputError, within
 from pacdiag._results import Result, from_plain, parsed
 from pacdiag._versions import StoredFormat
 from pacdiag._words import count, number, some
+from pacdiag.losses.registry import LOSSES
 from pacdiag.predictions.multilabel import binary_tasks
 from pacdiag.predictions.predictions import Predictions
-from pacdiag.report.layout import bullets, paragraph, table
+from pacdiag.report.findings import main_decomposition
+from pacdiag.report.plain_text import bullets, join_sections, paragraph, table
 from pacdiag.report.report import Report
 
 FORMAT = StoredFormat("multi-label report")
@@ -63,7 +65,7 @@ class MultiLabelReport(Result):
             bullets("Notes", self.notes),
             bullets("Warnings", (*self.warnings, *_label_warnings(self))),
         )
-        return "\n\n".join(text for section in sections if (text := "\n".join(section)))
+        return join_sections(sections)
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON, with each label's `Report.to_dict` in ``reports``."""
@@ -77,16 +79,20 @@ class MultiLabelReport(Result):
         """Return a page with the summary and each label's text. Figures are on a label's own."""
         from pacdiag.html.page import saved, text_page
 
-        return saved(text_page(str(self), {k: str(v) for k, v in self.reports.items()}), path)
+        texts = {label: str(report) for label, report in self.reports.items()}
+        return saved(text_page(str(self), texts), path)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "MultiLabelReport":
         """Rebuild a report from the output of `to_dict`."""
         data = FORMAT.upgraded(data)
         if data.get("kind") != "multi_label" or not isinstance(data.get("reports"), Mapping):
-            raise InputError("This is not a multi-label report. Read it with pacdiag.Report.")
+            raise InputError(
+                "This is not a multi-label report. Read it with pacdiag.Report.",
+                code="not_multi_label",
+            )
         summary: MultiLabelReport = from_plain(cls, {**data, "reports": {}}, "report")
-        reports = {name: Report.from_dict(own) for name, own in data["reports"].items()}
+        reports = {name: Report.from_dict(stored) for name, stored in data["reports"].items()}
         return replace(summary, reports=reports)
 
     @classmethod
@@ -98,6 +104,7 @@ class MultiLabelReport(Result):
 def by_label(
     predictions: Predictions, diagnose: Callable[[Predictions], Report]
 ) -> MultiLabelReport:
+    """Diagnose each label as a binary task. An error names the label that it is about."""
     reports, positives = {}, {}
     for name, task in binary_tasks(predictions):
         assert task.labels is not None
@@ -111,7 +118,7 @@ def by_label(
         n_examples=predictions.n_examples,
         reports=reports,
         positives=positives,
-        verdicts=dict(Counter(own.regime.verdict for own in reports.values() if own.regime)),
+        verdicts=dict(Counter(task.regime.verdict for task in reports.values() if task.regime)),
         notes=tuple(map(str, predictions.notes)),
         warnings=tuple(map(str, predictions.warnings)),
     )
@@ -123,7 +130,7 @@ def _summary(report: MultiLabelReport) -> Iterator[str]:
         f"Multi-label ensemble: {count(len(report.names), 'member')}, "
         f"{count(report.n_examples, 'example')}, {count(size, 'label')}"
     )
-    if report.warnings or any(own.warnings for own in report.reports.values()):
+    if report.warnings or any(task.warnings for task in report.reports.values()):
         yield "Read the warnings at the end first."
     meanings = {
         "combination": "some mixture beats every member (combination)",
@@ -145,13 +152,17 @@ def _summary(report: MultiLabelReport) -> Iterator[str]:
 def _labels(report: MultiLabelReport) -> Iterator[str]:
     rows = [["label", "positives", "regime", "calibrated", "ensemble", "best member", ""]]
     title = "Labels"
-    for name, own in list(report.reports.items())[:_MOST_ROWS]:
-        tests = [test.verdict if test else "" for test in (own.regime, own.calibrated_regime)]
+    for name, task in list(report.reports.items())[:_MOST_ROWS]:
+        tests = [test.verdict if test else "" for test in (task.regime, task.calibrated_regime)]
         losses = ["", "", ""]
-        if part := own.decomposition.log_loss or own.decomposition.zero_one_loss:
-            title = f"Labels, with their {'log loss' if part.loss == 'log' else 'error rate'}"
+        if part := main_decomposition(task):
+            title = f"Labels, with their {LOSSES[part.loss].label}"
             best = part.best_member
-            losses = [number(part.ensemble_loss), number(part.member_losses[best]), own.names[best]]
+            losses = [
+                number(part.ensemble_loss),
+                number(part.member_losses[best]),
+                task.names[best],
+            ]
         rows.append([name, f"{report.positives[name]:,}", *tests, *losses])
     yield title
     yield from table(rows, "<><<>><")
@@ -161,8 +172,9 @@ def _labels(report: MultiLabelReport) -> Iterator[str]:
 
 def _label_warnings(report: MultiLabelReport) -> Iterator[str]:
     labels: dict[str, list[str]] = {}
-    for name, own in report.reports.items():
-        for warning in own.warnings:
+    for name, task in report.reports.items():
+        for warning in task.warnings:
             labels.setdefault(warning, []).append(name)
     for warning, names in labels.items():
-        yield f"{'Every label' if len(names) == len(report.reports) else some(names)}: {warning}"
+        subject = "Every label" if len(names) == len(report.reports) else some(names)
+        yield f"{subject}: {warning}"

@@ -1,4 +1,4 @@
-"""``Report``: all results for one ensemble, and their stored form."""
+"""``Report``: the findings for one ensemble, with their printed and stored forms."""
 
 import json
 import os
@@ -6,15 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from pacdiag._results import Result, from_plain, parsed
-from pacdiag._types import Floats
+from pacdiag._results import from_plain, parsed
 from pacdiag._versions import StoredFormat
-from pacdiag.bounds.certificate import Certificate
-from pacdiag.measures.calibration import Calibration
-from pacdiag.measures.decomposition import Decomposition
-from pacdiag.measures.regime import Regime
-from pacdiag.measures.uncertainty import Uncertainty
-from pacdiag.measures.weights import Weights
+from pacdiag.report.findings import Findings
 from pacdiag.report.text import render
 from pacdiag.scoring.scores import Scores
 
@@ -22,25 +16,7 @@ FORMAT = StoredFormat("report")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Decompositions(Result):
-    """One `Decomposition` for each loss that the input supports."""
-
-    log_loss: Decomposition | None
-    zero_one_loss: Decomposition | None
-    squared_loss: Decomposition | None
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class FittedWeights(Result):
-    """One `Weights` for each method that the input supports."""
-
-    optimal: Weights | None
-    bayes: Weights | None
-    second_order: Weights | None
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Report(Result):
+class Report(Findings):
     """The result of `diagnose`. Print it, or read its attributes, which the JSON mirrors.
 
     A result that the input cannot support is None, and ``unavailable`` gives the reason under its
@@ -75,29 +51,6 @@ class Report(Result):
     notes, warnings : tuple of str
         What was inferred about the input, and what to be careful of.
     """
-
-    pacdiag_version: str
-    kind: str
-    names: tuple[str, ...]
-    n_examples: int
-    n_groups: int | None
-    n_classes: int | None
-    weights: Floats
-    prior: Floats
-    weights_fixed: bool
-    regime: Regime | None
-    calibrated_regime: Regime | None
-    decomposition: Decompositions
-    fitted_weights: FittedWeights
-    certificates: tuple[Certificate, ...]
-    out_of_bag_errors: tuple[float | None, ...] | None
-    accuracy: float | None
-    disagreement: float | None
-    calibration: Calibration | None
-    uncertainty: Uncertainty | None
-    unavailable: dict[str, str]
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
 
     #: The table behind a fresh report, for `to_html` and `compare`. It is never stored or pickled.
     _scores: ClassVar[Scores | None] = None

@@ -1,33 +1,25 @@
 """A report as plain text, for a reader who has not read the papers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from pacdiag._results import Interval
 from pacdiag._words import count, number
+from pacdiag.losses.registry import LOSSES
 from pacdiag.measures.decomposition import Decomposition
-from pacdiag.numerics.mixing import SMOOTHING
-from pacdiag.report import guarantee_text, verdict
-from pacdiag.report.layout import bullets, paragraph, table
+from pacdiag.report import guarantee_text, members_text, verdict_text
+from pacdiag.report.findings import Findings, main_decomposition, member_name
+from pacdiag.report.plain_text import bullets, join_sections, paragraph, table
 
-if TYPE_CHECKING:
-    from pacdiag.report.report import Report
-
-_MOST_ROWS = 20
-LOSSES = {"log": "log loss", "squared": "squared error", "zero_one": "error rate"}
+#: The optimal weights of more members than this are left to the table of members.
+_MOST_INLINE = 6
 
 
-def main_decomposition(report: Report) -> Decomposition | None:
-    parts = report.decomposition
-    return parts.log_loss or parts.squared_loss or parts.zero_one_loss
-
-
-def render(report: Report) -> str:
+def render(report: Findings) -> str:
+    """Return the whole report, in lines of at most `plain_text.WIDTH` columns."""
     if main := main_decomposition(report):
         sections = [
             _heading(report, main),
@@ -35,26 +27,22 @@ def render(report: Report) -> str:
             _against_best(report, main),
             _why(report, main),
             guarantee_text.section(report),
-            _members(report, main),
+            members_text.section(report, main),
             _calibration(report),
             bullets("Notes", (*report.notes, *_omissions(report))),
         ]
     else:
         sections = [*_out_of_bag(report), bullets("Notes", report.notes)]
     sections.append(bullets("Warnings", report.warnings))
-    return "\n\n".join(text for section in sections if (text := "\n".join(section)))
-
-
-def member_name(report: Report, m: int) -> str:
-    name = report.names[m]
-    return f"member {name}" if name.isdecimal() else name
+    return join_sections(sections)
 
 
 def _row(label: str, value: float | None, interval: Interval | None) -> list[str]:
     return [label, number(value), str(interval or "")]
 
 
-def sizes(report: Report) -> str:
+def sizes(report: Findings) -> str:
+    """Count the members, examples, groups and classes."""
     parts = [count(len(report.names), "member"), count(report.n_examples, "example")]
     if report.n_groups:
         parts[-1] += f" in {count(report.n_groups, 'group')} that count equally"
@@ -63,83 +51,74 @@ def sizes(report: Report) -> str:
     return ", ".join(parts)
 
 
-def _heading(report: Report, main: Decomposition) -> Iterator[str]:
-    unit = " in nats" if main.loss == "log" else ""
+def _heading(report: Findings, main: Decomposition) -> Iterator[str]:
+    loss = LOSSES[main.loss]
+    # A loss on the labels' scale has no unit that a reader would know by name.
+    unit = f" in {loss.unit}" if loss.unit and not loss.relative_tolerance else ""
     yield f"Ensemble of {sizes(report)}"
     yield (
-        f"Losses are {LOSSES[main.loss]}{unit}; lower is better. "
+        f"Losses are {loss.label}{unit}; lower is better. "
         f"[a, b] is an approximate {100 * main.confidence_level:.10g}% interval."
     )
     if report.warnings:
         yield f"Read the {count(len(report.warnings), 'warning')} at the end first."
 
 
-def _regime(report: Report) -> Iterator[str]:
-    yield f"1. {verdict.title(report.regime)}"
-    for sentence in regime_sentences(report):
+def _regime(report: Findings) -> Iterator[str]:
+    yield f"1. {verdict_text.title(report.regime)}"
+    for sentence in verdict_text.sentences(report):
         yield from paragraph(sentence)
 
 
-def regime_sentences(report: Report) -> Iterator[str]:
-    if (regime := report.regime) is None:
-        yield report.unavailable["regime"]
-        return
-    yield verdict.meaning(regime, member_name(report, regime.best_member))
-    yield verdict.strength(regime, "groups" if report.n_groups else "examples")
-    if report.calibrated_regime:
-        yield verdict.after_calibration(regime, report.calibrated_regime)
-    else:
-        yield report.unavailable["calibrated_regime"]
-    if regime.smoothed:
-        yield (
-            "Every member's loss is infinite, so this test, the gains and the fitted weights are "
-            f"for smoothed members: {1 - SMOOTHING:g} p + {SMOOTHING:g}/{report.n_classes}."
-        )
+class _Gain(NamedTuple):
+    """The ensemble against its best member: after smoothing, if every member's loss is infinite."""
+
+    best_member: int
+    best_loss: float
+    ensemble_loss: float
+    value: float | None
+    #: None for tuned weights, which the interval does not allow for.
+    interval: Interval | None
 
 
-def _gain(
-    report: Report, main: Decomposition
-) -> tuple[int, float, float, float | None, Interval | None]:
-    """Return the best member, its loss, the ensemble's, and the gain with its interval."""
+def _gain(report: Findings, main: Decomposition) -> _Gain:
     if (regime := report.regime) and regime.smoothed:
-        return (
-            regime.best_member,
-            regime.best_loss,
-            regime.best_loss - regime.gain,
-            regime.gain,
-            None,
-        )
+        ensemble_loss = regime.best_loss - regime.gain
+        return _Gain(regime.best_member, regime.best_loss, ensemble_loss, regime.gain, None)
     best, interval = main.best_member, main.gain_interval if report.weights_fixed else None
-    return best, main.member_losses[best], main.ensemble_loss, main.gain, interval
+    return _Gain(best, main.member_losses[best], main.ensemble_loss, main.gain, interval)
 
 
-def outcome(report: Report, main: Decomposition) -> str:
+def outcome(report: Findings, main: Decomposition) -> str:
+    """Say, in a sentence without its full stop, whether the ensemble beats its best member."""
     if len(report.names) == 1:
         return "With one member, the ensemble is its best member"
-    _, best_loss, _, gain, interval = _gain(report, main)
-    if gain is None:
+    gain, where = _gain(report, main), ""
+    if gain.value is None:
         verb = "cannot be compared with"
-    elif abs(gain) <= 1e-12 * abs(best_loss) < math.inf:
+    elif abs(gain.value) <= 1e-12 * abs(gain.best_loss) < math.inf:
         verb = "equals"
-    elif interval and interval.low <= 0 <= interval.high:
+    elif gain.interval and gain.interval.low <= 0 <= gain.interval.high:
         verb = "is within noise of"
     else:
-        verb = "beats" if gain > 0 else "loses to"
-    where = " on these examples" * (verb in ("beats", "loses to") and not interval)
+        verb = "beats" if gain.value > 0 else "loses to"
+        if gain.interval is None:
+            where = " on these examples"
     weights = "equal" if np.ptp(report.weights) == 0 else "the given"
     return f"With {weights} weights, the ensemble {verb} its best member{where}"
 
 
-def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
+def _against_best(report: Findings, main: Decomposition) -> Iterator[str]:
     yield f"2. {outcome(report, main)}"
     if len(report.names) == 1:
         return
-    regime, (best, best_loss, ensemble, gain, interval) = report.regime, _gain(report, main)
+    regime, gain = report.regime, _gain(report, main)
+    best = member_name(report, gain.best_member)
     yield from table(
         [
-            ["  best member", number(best_loss), member_name(report, best)],
-            _row("- ensemble", ensemble, None),
-            _row("= gain", gain, interval),
+            ["  best member", number(gain.best_loss), best],
+            _row("- ensemble", gain.ensemble_loss, None),
+            _row("= gain", gain.value, gain.interval),
         ],
         "<><",
     )
@@ -150,12 +129,14 @@ def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
         )
     if regime is None:
         return
-    if regime.optimal_weights.max() == 1 or regime.optimal_gain <= 1e-12 * abs(best_loss):
-        yield from paragraph(f"No weights do better here than {member_name(report, best)} alone.")
+    if regime.optimal_weights.max() == 1 or regime.optimal_gain <= 1e-12 * abs(gain.best_loss):
+        yield from paragraph(f"No weights do better here than {best} alone.")
         return
-    shown = ", ".join(f"{weight:.3f}" for weight in regime.optimal_weights)
+    shown = "see section 5"
+    if len(report.names) <= _MOST_INLINE:
+        shown = ", ".join(f"{weight:.3f}" for weight in regime.optimal_weights)
     sentences = [
-        f"The optimal weights ({shown if len(report.names) <= 6 else 'see section 5'}) gain",
+        f"The optimal weights ({shown}) gain",
         f"{number(regime.optimal_gain)} on these examples, to which they were fitted.",
     ]
     if (expected := regime.cross_validated_gain) is not None:
@@ -169,9 +150,9 @@ def _against_best(report: Report, main: Decomposition) -> Iterator[str]:
     yield from paragraph(*sentences)
 
 
-def _why(report: Report, main: Decomposition) -> Iterator[str]:
+def _why(report: Findings, main: Decomposition) -> Iterator[str]:
     yield "3. Why"
-    gap = "- saved by voting" if main.loss == "zero_one" else "- saved by mixing (Jensen gap)"
+    gap = "- saved by voting" if main.predictor == "vote" else "- saved by mixing (Jensen gap)"
     yield from table(
         [
             _row("  average member (Gibbs loss)", main.gibbs_loss, main.gibbs_loss_interval),
@@ -189,18 +170,7 @@ def _why(report: Report, main: Decomposition) -> Iterator[str]:
             f"The average member is {number(max(behind, 0))} behind the best, so the ensemble "
             "wins only if it saves more than that."
         )
-    if main.loss == "zero_one":
-        sentences.append(f"The diversity of the members' errors is {number(main.diversity)}.")
-    elif main.loss == "squared":
-        sentences.append("All of the gap is diversity: the variance of the members' predictions.")
-    else:
-        tight, saved = main.tight_diversity or 0.0, main.jensen_gap or 0.0
-        share = f", or {tight / saved:.0%}," if 0 < saved < math.inf else ""
-        sentences.append(
-            "Diversity, the spread in what members give the true label, explains "
-            f"{number(tight)}{share} of the gap (tight form; the plain form is "
-            f"{number(main.diversity)})."
-        )
+    sentences.append(_diversity(main))
     corollary = "Corollary 5 of Ortega et al."
     if main.corollary_5:
         sentences.append(f"That alone is enough to win on these examples ({corollary} holds).")
@@ -209,7 +179,21 @@ def _why(report: Report, main: Decomposition) -> Iterator[str]:
     yield from paragraph(*sentences)
 
 
-def _out_of_bag(report: Report) -> list[Iterator[str]]:
+def _diversity(main: Decomposition) -> str:
+    if main.predictor == "vote":
+        return f"The diversity of the members' errors is {number(main.diversity)}."
+    if LOSSES[main.loss].gap_is_diversity:
+        return "All of the gap is diversity: the variance of the members' predictions."
+    tight, saved = main.tight_diversity or 0.0, main.jensen_gap or 0.0
+    share = f", or {tight / saved:.0%}," if 0 < saved < math.inf else ""
+    return (
+        "Diversity, the spread in what members give the true label, explains "
+        f"{number(tight)}{share} of the gap (tight form; the plain form is "
+        f"{number(main.diversity)})."
+    )
+
+
+def _out_of_bag(report: Findings) -> list[Iterator[str]]:
     errors = [error for error in report.out_of_bag_errors or () if error is not None]
     lines = [
         f"Ensemble of {sizes(report)}, scored out of bag",
@@ -223,46 +207,7 @@ def _out_of_bag(report: Report) -> list[Iterator[str]]:
     return [iter(lines), guarantee_text.section(report, "Guarantees")]
 
 
-def _members(report: Report, main: Decomposition) -> Iterator[str]:
-    fitted, losses = report.fitted_weights, main.member_losses
-    smoothed = fitted.optimal is not None and fitted.optimal.smoothed
-
-    def cell(value: float) -> str:
-        """Only squared errors come in units that can make a tiny value matter."""
-        return number(value) if main.loss == "squared" or abs(value) > 1 else f"{value:.4f}"
-
-    columns = [("", "loss", [cell(loss) for loss in losses])]
-    if fitted.optimal or losses.min() < math.inf:
-        excess = fitted.optimal.excess_losses if fitted.optimal else losses - losses.min()
-        columns.append(("smoothed" * smoothed, "vs best", [f"+{cell(e)}" for e in excess]))
-    if errors := report.decomposition.zero_one_loss:
-        columns.append(("", "accuracy", [f"{1 - e:.2%}" for e in errors.member_losses]))
-    columns.append(("weights:", "given", [f"{w:.3f}" for w in report.weights]))
-    for label, result in (
-        ("optimal", fitted.optimal),
-        ("2nd-ord", fitted.second_order),
-        ("Bayes", fitted.bayes),
-    ):
-        if result:
-            columns.append(("", label, [f"{w:.3f}" for w in result.weights]))
-
-    shown = np.arange(len(losses))
-    if len(shown) > _MOST_ROWS:
-        favour = fitted.optimal.weights.copy() if fitted.optimal else np.zeros(len(shown))
-        favour[main.best_member] = 1
-        shown = np.sort(np.lexsort((losses, -favour))[:_MOST_ROWS])
-    yield "5. Members"
-    rows = [["", *(top for top, _, _ in columns)], ["member", *(head for _, head, _ in columns)]]
-    rows += [[report.names[m], *(cells[m] for _, _, cells in columns)] for m in shown]
-    yield from table(rows, "<" + ">" * len(columns))
-    if len(shown) < len(losses):
-        yield from paragraph(
-            f"{len(losses) - len(shown):,} more members, of less optimal weight or higher loss, "
-            "are in the JSON."
-        )
-
-
-def _calibration(report: Report) -> Iterator[str]:
+def _calibration(report: Findings) -> Iterator[str]:
     lines = []
     parts = report.decomposition
     if quality := report.calibration:
@@ -293,7 +238,7 @@ def _calibration(report: Report) -> Iterator[str]:
         yield from lines
 
 
-def _omissions(report: Report) -> list[str]:
+def _omissions(report: Findings) -> list[str]:
     """Give the reasons for what a reader may miss, unless a section has given them."""
     paths = ["calibration", "uncertainty", "fitted_weights.bayes"]
     if report.decomposition.zero_one_loss:

@@ -1,11 +1,15 @@
 """The regime test in words."""
 
 import math
+from collections.abc import Iterator
 
 from pacdiag._words import number
+from pacdiag.losses.registry import LOSSES
 from pacdiag.measures.regime import Regime
+from pacdiag.numerics.mixing import SMOOTHING
+from pacdiag.report.findings import Findings, member_name
 
-TITLES = {
+_TITLES = {
     "combination": "model combination",
     "bma": "Bayesian model averaging (bma)",
     "inconclusive": "inconclusive",
@@ -13,10 +17,28 @@ TITLES = {
 
 
 def title(regime: Regime | None) -> str:
-    return f"Regime: {TITLES[regime.verdict] if regime else 'not tested'}"
+    return f"Regime: {_TITLES[regime.verdict] if regime else 'not tested'}"
 
 
-def meaning(regime: Regime, best: str) -> str:
+def sentences(report: Findings) -> Iterator[str]:
+    """Say which regime this is, how sure that is, and whether it survives calibration."""
+    if (regime := report.regime) is None:
+        yield report.unavailable["regime"]
+        return
+    yield _meaning(regime, member_name(report, regime.best_member))
+    yield _strength(regime, "groups" if report.n_groups else "examples")
+    if report.calibrated_regime:
+        yield _after_calibration(regime, report.calibrated_regime)
+    else:
+        yield report.unavailable["calibrated_regime"]
+    if regime.smoothed:
+        yield (
+            "Every member's loss is infinite, so this test, the gains and the fitted weights are "
+            f"for smoothed members: {1 - SMOOTHING:g} p + {SMOOTHING:g}/{report.n_classes}."
+        )
+
+
+def _meaning(regime: Regime, best: str) -> str:
     """Say which regime this is."""
     if regime.verdict == "combination":
         sentence = "Some mixture of these members predicts better than any one of them."
@@ -31,7 +53,7 @@ def meaning(regime: Regime, best: str) -> str:
     return "These examples do not show whether a mixture can beat the best member."
 
 
-def strength(regime: Regime, units: str) -> str:
+def _strength(regime: Regime, units: str) -> str:
     """Say how sure that is."""
     if regime.verdict == "combination":
         if regime.asymptotic:
@@ -61,7 +83,7 @@ def strength(regime: Regime, units: str) -> str:
     )
 
 
-def after_calibration(regime: Regime, calibrated: Regime) -> str:
+def _after_calibration(regime: Regime, calibrated: Regime) -> str:
     """Say whether the verdict survives calibration."""
     when = "with each member's over- or underconfidence corrected"
     share = calibrated.surviving_share
@@ -86,17 +108,18 @@ def after_calibration(regime: Regime, calibrated: Regime) -> str:
             f"It does not survive calibration: {when}, one member is about as good as any "
             f"mixture (bma){left}."
         )
-    return f"Calibration changes it: {when}, the verdict is {TITLES[calibrated.verdict]}."
+    return f"Calibration changes it: {when}, the verdict is {_TITLES[calibrated.verdict]}."
 
 
 def _tolerance(regime: Regime) -> float:
-    return regime.tolerance * (regime.best_loss if regime.loss == "squared" else 1)
+    return regime.tolerance * LOSSES[regime.loss].tolerance_unit(regime.best_loss)
 
 
 def _tolerance_words(regime: Regime) -> str:
-    if regime.loss == "squared":
+    loss = LOSSES[regime.loss]
+    if loss.relative_tolerance:
         return f"{100 * regime.tolerance:g}% of the best loss"
-    return f"{regime.tolerance:g} nats"
+    return f"{regime.tolerance:g} {loss.unit}" if loss.unit else f"{regime.tolerance:g}"
 
 
 def _p_value(regime: Regime) -> str:
@@ -110,4 +133,4 @@ def _p_value(regime: Regime) -> str:
 def _roughly(n: int) -> int:
     """Round up to two significant digits."""
     unit: int = 10 ** max(len(str(n)) - 2, 0)
-    return -(-n // unit) * unit
+    return math.ceil(n / unit) * unit

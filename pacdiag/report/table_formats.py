@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from pacdiag._results import Result
 from pacdiag._versions import StoredFormat
 from pacdiag._words import printable
-from pacdiag.report.layout import paragraph, table
+from pacdiag.report.plain_text import INDENT, paragraph, table
 
 FORMAT = StoredFormat("comparison table")
 _LATEX = {
@@ -43,17 +43,20 @@ class Table(Result):
     def __repr__(self) -> str:
         cells = self._shown()
         lines = table(cells, "<" + ">" * (len(cells[0]) - 1))
-        return "\n".join(line[3:] for line in [*lines, "", *paragraph(self._caption())])
+        return "\n".join(
+            line.removeprefix(INDENT) for line in [*lines, "", *paragraph(self._caption())]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON: infinity is ``"inf"`` and undefined is None."""
         return {"format": self._what, "format_version": FORMAT.version, **super().to_dict()}
 
     def to_json(self) -> str:
+        """Return `to_dict` as JSON text."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def to_csv(self) -> str:
-        """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+        """Return CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         records = [dict(_flat(row.to_dict())) for row in self.rows]
         text = io.StringIO()
         writer = csv.DictWriter(text, list(records[0]), lineterminator="\n")
@@ -62,6 +65,8 @@ class Table(Result):
         return text.getvalue()
 
     def to_markdown(self) -> str:
+        """Return the printed table and its caption as Markdown."""
+
         def escaped(text: str) -> str:
             return re.sub(r"([\\`*_|<>&$~!\[\]])", r"\\\1", text)
 
@@ -72,8 +77,9 @@ class Table(Result):
 
     def to_latex(self) -> str:
         """Return a ``tabular`` for booktabs. Non-Latin names need XeLaTeX or LuaLaTeX."""
-        head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in self._shown())
-        start = rf"\begin{{tabular}}{{l{'r' * (len(self._shown()[0]) - 1)}}}"
+        cells = self._shown()
+        head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in cells)
+        start = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
         lines = [start, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
         return "\n".join([f"% {printable(self._caption())}", *lines])
 
@@ -84,6 +90,7 @@ def _latex(cell: str) -> str:
 
 
 def _flat(record: dict[str, Any]) -> Sequence[tuple[str, Any]]:
+    """Return a row's CSV columns: an interval takes two, and a list is joined into one."""
     cells: list[tuple[str, Any]] = []
     for key, value in record.items():
         if key.endswith("_interval"):
@@ -94,6 +101,7 @@ def _flat(record: dict[str, Any]) -> Sequence[tuple[str, Any]]:
             value = " ".join(map(str, value))
         if isinstance(value, str) and value != "-inf":
             value = printable(value)
-            value = "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value
+            if value.lstrip().startswith(("=", "+", "-", "@")):
+                value = "'" + value
         cells.append((key, value))
     return cells

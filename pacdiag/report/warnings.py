@@ -1,0 +1,72 @@
+"""The warnings that a report adds to those of its input."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pacdiag._notes import with_code
+from pacdiag._words import count, some
+from pacdiag.measures.agreement import members_at_chance
+from pacdiag.measures.regime import Regime
+from pacdiag.measures.weights import Weights
+from pacdiag.numerics import solvers
+from pacdiag.scoring.scores import Scores
+
+#: A `bma` verdict gets a warning if it leaves open a gain of this share of the best loss.
+_LARGE_SHARE = 0.1
+
+
+def input_warnings(scores: Scores) -> Iterator[str]:
+    """Yield the signs, in the scores, that the input is not what its owner thinks."""
+    if at_chance := members_at_chance(scores):
+        yield (
+            f"No better than chance: {some(at_chance)}. Their rows or classes may be in another "
+            "order than the labels."
+        )
+    if _axes_may_be_swapped(scores):
+        yield (
+            f"With {count(scores.n_members, 'member')} and {count(scores.n_examples, 'example')}, "
+            "swapped axes cannot be detected. If the examples come first, pass member_axis=1 "
+            "(--member-axis 1)."
+        )
+    table = scores.log_likelihoods
+    if table is None or scores.out_of_bag is not None:
+        return
+    lowest = table.min(axis=1)
+    if scores.kind == "log_likelihoods" and lowest.min() >= 0 and table.max() > 0:
+        yield (
+            "No log-likelihood is negative. That can be right for densities; losses must be "
+            "negated, and probabilities need a log."
+        )
+    if infinite := [scores.names[m] for m in np.flatnonzero(lowest == -np.inf)]:
+        yield (
+            f"Infinite log loss: {some(infinite)} gave a true label probability 0. If that is "
+            "underflow, save logits instead."
+        )
+
+
+def _axes_may_be_swapped(scores: Scores) -> bool:
+    if scores.n_members == 1 or with_code(scores.warnings, "arviz_in_sample"):  # it names its axes
+        return False
+    if scores.labels is None:
+        return scores.n_members >= scores.n_examples
+    return scores.n_members == scores.n_examples
+
+
+def verdict_warnings(regime: Regime | None) -> Iterator[str]:
+    """Yield a warning if `bma` says little, because the tolerance is large beside the loss."""
+    if regime is None or regime.verdict != "bma" or regime.best_loss <= 0:
+        return
+    share = (regime.optimal_gain_upper or 0.0) / regime.best_loss
+    if share > _LARGE_SHARE:
+        yield (
+            f"The verdict leaves open a gain of {share:.0%} of the best member's loss. Losses "
+            "this small need a smaller tolerance= (--tolerance)."
+        )
+
+
+def solver_warnings(results: Sequence[Regime | Weights | None]) -> Iterator[str]:
+    """Yield one warning if any of the fitted weights did not converge."""
+    gap = max((result.optimality_gap or 0.0 for result in results if result), default=0.0)
+    if gap >= solvers.TOLERANCE:
+        yield f"Fitted weights did not converge: their objective may be {gap:.2g} too high."
