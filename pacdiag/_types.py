@@ -1,15 +1,16 @@
 """Type aliases."""
 
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pacdiag._kinds import KINDS as KINDS
+from pacdiag._kinds import Kind as Kind
+
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
-Kind: TypeAlias = Literal["logits", "probs", "log_likelihoods", "means", "votes"]
 
-KINDS: tuple[Kind, ...] = ("logits", "probs", "log_likelihoods", "means", "votes")
 CLASS_SCORES: tuple[Kind, ...] = ("logits", "probs")
 
 _A = TypeVar("_A", bound=Array)

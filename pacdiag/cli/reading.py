@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pacdiag._errors import InputError, needing_extra
-from pacdiag._types import KINDS
+from pacdiag._kinds import KINDS
 
 _LOAD_OPTIONS = (
     "labels", "kind", "classes", "member_axis", "groups", "ignore_label", "key", "labels_key",
