@@ -1,10 +1,25 @@
 """Comparisons for tables that were made in different ways."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pacdiag
 from tests.helpers import assert_same, noisy_logits
+
+
+def predictions_of(*args, **keywords):
+    """Return the class scores behind `score`'s table, wherever they live."""
+    return pacdiag.score(*args, **keywords)._predictions
+
+
+def unequal_members(classes, examples=700):
+    """Return the float32 logits of four members, from timid to overconfident, and the labels."""
+    rng = np.random.default_rng(classes)
+    labels = rng.integers(classes, size=examples)
+    logits = 2 * rng.standard_normal((4, examples, classes), dtype=np.float32)
+    logits[:, np.arange(examples), labels] += 4
+    return logits * np.float32([0.3, 1, 1.5, 6])[:, None, None], labels
 
 
 def padded_tokens():
@@ -36,10 +51,9 @@ def assert_same_report(found, expected, tolerance=1e-7):
     assert_same(*({**r.to_dict(), "notes": []} for r in (found, expected)), tolerance)
 
 
-def message_of(*args, **keywords):
-    """Return the error with which `score` refuses."""
-    try:
+def refusal_of(*args, **keywords):
+    """Return all that `score` says as it refuses: the code, member, row, facts and message."""
+    with pytest.raises(pacdiag.InputError) as caught:
         pacdiag.score(*args, **keywords)
-    except pacdiag.InputError as error:
-        return str(error)
-    raise AssertionError("The input was accepted.")
+    error = caught.value
+    return error.code, error.member, error.row, error.facts, str(error)

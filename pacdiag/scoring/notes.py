@@ -20,13 +20,16 @@ def joined_notes(notes: Iterable[str], n_examples: int) -> tuple[Note, ...]:
 
 
 def _subject(note: Note) -> Hashable:
-    """Return what a note is about: its code, and the names among its facts."""
+    """Return what a note is about: its code, and the names among its facts.
+
+    A note that already counts parts is kept apart from notes that do not.
+    """
     names = {
         (key, value)
         for key, value in note.facts.items()
         if key != "file" and not isinstance(value, int | float)
     }
-    return note.code, frozenset(names)
+    return note.code, frozenset(names), note.facts.get("times_merged", 0)
 
 
 def _merged(notes: Sequence[Note], n_examples: int) -> Note:
@@ -41,4 +44,5 @@ def _merged(notes: Sequence[Note], n_examples: int) -> Note:
     if len(set(notes)) == 1:
         return first
     sentence = f"In the first of {len(notes):,} parts with such a note: {first}"
-    return Note(first.code, sentence, **first.facts)
+    facts = {**first.facts, "times_merged": first.facts.get("times_merged", 0) + 1}
+    return Note(first.code, sentence, **facts)

@@ -104,7 +104,7 @@ def read(path: Path) -> dict[str, Any]:
             header.get("columns") == list(arrays), "columns", "its columns are not those it lists"
         )
         expected = _expected_columns(fields["kind"], set(arrays))
-        _require(set(arrays) == expected, "kind", "its columns do not fit")
+        _require(set(arrays) == expected, "columns", "its columns do not fit")
         for name, array in arrays.items():
             fields[name] = _checked_column(name, array, fields)
         for name in ("weights", "prior"):

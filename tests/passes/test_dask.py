@@ -11,8 +11,8 @@ from scipy import special
 
 import pacdiag
 from pacdiag.scoring.shards import Shards
-from tests.helpers import assert_same, refused
-from tests.same_scores import assert_same_report, assert_same_scores, message_of, padded_tokens
+from tests.helpers import assert_same, refused_with
+from tests.same_scores import assert_same_report, assert_same_scores, padded_tokens, refusal_of
 from tests.scoring.test_shards import LABELS, LOGITS, write_shards
 
 da = pytest.importorskip("dask.array")
@@ -79,16 +79,21 @@ def test_refusals(client):
     probs = special.softmax(LOGITS, -1)
     probs[1, 217] /= 2
     lazy = da.from_array(probs, (3, 170, 4))
-    assert message_of(probs=lazy, client=client) == message_of(probs=probs)
-    assert "labels has 1,199" in message_of(probs=lazy, labels=LABELS[1:])
-    assert "compute_chunk_sizes" in message_of(lazy[:, lazy[0, :, 0] > 0])
-    assert "real numbers" in message_of(lazy.astype(complex))
-    assert "applies to Dask arrays" in message_of(LOGITS, client=client)
-    assert "must be a dask.distributed.Client" in message_of(lazy, client="a cluster")
+    assert refusal_of(probs=lazy, client=client) == refusal_of(probs=probs)
+    with refused_with("label_count", n_labels=1199):
+        pacdiag.score(probs=lazy, labels=LABELS[1:])
+    with refused_with("unknown_chunks", saying="compute_chunk_sizes"):
+        pacdiag.score(lazy[:, lazy[0, :, 0] > 0])
+    with refused_with("not_numbers"):
+        pacdiag.score(lazy.astype(complex))
+    with refused_with("inapplicable_option", option="client"):
+        pacdiag.score(LOGITS, client=client)
+    with refused_with("bad_option", option="client"):
+        pacdiag.score(lazy, client="a cluster")
 
     with distributed.Client(client.scheduler.address, set_as_default=False) as brief:
         scores = pacdiag.score(da.from_array(LOGITS), LABELS, client=brief)
-    with refused("client is closed"):
+    with refused_with("client_closed"):
         scores.with_weights([1, 0, 0])
 
 
@@ -104,8 +109,9 @@ def test_shards_through_the_command(client, command, tmp_path, monkeypatch):
     expected = pacdiag.diagnose(LOGITS, LABELS).to_dict()
     assert_same({**json.loads(finished.out), "notes": []}, expected, 1e-7)
     (tmp_path / "part-4.npz").write_bytes(b"PK")
-    with refused("part-4.npz"):
-        pacdiag.score(Shards(tmp_path), client=client)
+    refusal = refusal_of(Shards(tmp_path), client=client)
+    assert refusal == refusal_of(Shards(tmp_path))
+    assert refusal[3]["file"] == str(tmp_path / "part-4.npz")
 
 
 def test_a_worker_is_killed_during_the_pass(client, tmp_path):

@@ -9,8 +9,8 @@ from scipy import special
 
 import pacdiag
 from pacdiag.passes.backends import placement
-from tests.helpers import noisy_logits
-from tests.same_scores import assert_same_report, assert_same_scores, message_of, padded_tokens
+from tests.helpers import codes, noisy_logits
+from tests.same_scores import assert_same_report, assert_same_scores, padded_tokens, refusal_of
 
 torch = pytest.importorskip("torch")
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -76,12 +76,13 @@ def test_the_same_refusals(put, kind, place, value):
     values = special.softmax(noisy_logits()[0], -1) - (kind == "logits")
     values = values[..., 0] if np.array_equal(value, 1.005) else values
     values[place] = value
-    assert message_of(**{kind: put(values)}) == message_of(**{kind: values})
+    assert refusal_of(**{kind: put(values)}) == refusal_of(**{kind: values})
 
 
 def test_logits_that_look_like_probabilities(put):
-    with pytest.warns(UserWarning, match="look like probabilities"):
-        assert pacdiag.score(put(special.softmax(noisy_logits()[0], -1))).warnings
+    with pytest.warns(UserWarning, match="probs="):
+        scores = pacdiag.score(put(special.softmax(noisy_logits()[0], -1)))
+    assert codes(scores.warnings) == ["logits_like_probabilities"]
 
 
 def test_only_the_table_and_a_few_rows_come_back(put, monkeypatch):

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import special
 
 import pacdiag
-from tests.helpers import noisy_logits, refused, words
+from tests.helpers import codes, noisy_logits, refused_with, words
 
 LOGITS, LABELS = noisy_logits()
 PADDED = np.where(np.arange(60) % 10 < 8, LABELS, -100)
@@ -17,7 +17,8 @@ FLAGS = (LOGITS.mean(0) + np.random.default_rng(1).normal(size=(60, 4)) > 1).ast
 def test_signs():
     found = pacdiag.diagnose(LOGITS[..., 0], 2 * FLAGS[:, 0] - 1)
     assert found.decomposition == pacdiag.diagnose(LOGITS[..., 0], FLAGS[:, 0]).decomposition
-    assert "-1 and +1" in found.notes[0]
+    notes = pacdiag.score(LOGITS[..., 0], 2 * FLAGS[:, 0] - 1).notes
+    assert (codes(notes), found.notes) == (["signed_labels"], notes)
 
 
 def test_labels_from_one(tmp_path, command):
@@ -44,30 +45,32 @@ def test_scales_lose_the_ignored_rows_too():
     assert_array_equal(found.scales, scales[:, KEPT])
 
 
-def test_tokens_with_an_id_a_sequence():
+def test_tokens_with_one_id_per_sequence():
     tokens = {"logits": LOGITS.reshape(3, 6, 10, 4), "labels": PADDED.reshape(6, 10)}
-    with pytest.warns(UserWarning, match="tokens.*groups="):
-        pacdiag.score(**tokens, ignore_label=-100)
+    with pytest.warns(UserWarning, match="groups="):
+        scores = pacdiag.score(**tokens, ignore_label=-100)
+    assert codes(scores.warnings) == ["dependent_rows"]
+    assert codes(scores.notes) == ["tokens_as_examples", "ignored_rows"]
     found = pacdiag.diagnose(**tokens, ignore_label=-100, groups=np.arange(6))
     expected = pacdiag.diagnose(LOGITS[:, KEPT], LABELS[KEPT], groups=np.arange(6).repeat(8))
     assert (found.decomposition, found.regime) == (expected.decomposition, expected.regime)
 
 
 @pytest.mark.parametrize(
-    ("groups", "message"),
+    ("groups", "code", "facts"),
     [
-        (np.arange(59), "an id for each of 60 examples"),
-        (np.where(KEPT, 1.0, np.nan), "example 8: nan is not an id"),
-        (np.arange(60) / 2, "example 1: 0.5 is not an id"),
-        ("patient", "pacdiag.load"),
+        (np.arange(59), "bad_shape", {"option": "groups", "saying": "60"}),
+        (np.where(KEPT, 1.0, np.nan), "bad_group_id", {"row": 8}),
+        (np.arange(60) / 2, "bad_group_id", {"row": 1}),
+        ("patient", "bad_option", {"option": "groups", "saying": "pacdiag.load"}),
     ],
 )
-def test_bad_groups(groups, message):
-    with refused(message):
+def test_bad_groups(groups, code, facts):
+    with refused_with(code, **facts):
         pacdiag.score(LOGITS, LABELS, groups=groups)
 
 
-def test_multi_label_is_a_binary_report_a_label():
+def test_multi_label_is_one_binary_report_per_label():
     report = pacdiag.diagnose(LOGITS, FLAGS, classes=[*"abcd"], weights=[0.5, 0.3, 0.2])
     for j, name in enumerate("abcd"):
         assert report[name] == pacdiag.diagnose(
@@ -76,9 +79,9 @@ def test_multi_label_is_a_binary_report_a_label():
     assert list(report.positives.values()) == FLAGS.sum(0).tolist()
     assert "3 members, 60 examples, 4 labels" in words(report)
     assert pacdiag.MultiLabelReport.from_json(report.to_json()) == report
-    with refused("format version 2"):
+    with refused_with("newer_format", version=2):
         pacdiag.MultiLabelReport.from_dict({**report.to_dict(), "format_version": 2})
-    with refused("multi-label.*pacdiag.diagnose"):
+    with refused_with("multi_label", saying="pacdiag.diagnose"):
         pacdiag.score(LOGITS, FLAGS)
 
 

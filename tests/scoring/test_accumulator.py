@@ -8,8 +8,9 @@ import pytest
 from scipy import special
 
 import pacdiag
+from pacdiag.predictions.rows import tokens_note
 from pacdiag.scoring.accumulator import Accumulator
-from tests.helpers import noisy_logits, refused
+from tests.helpers import codes, noisy_logits, refused_with
 from tests.same_scores import assert_same_scores, padded_tokens
 
 BATCHES = slice(0, 3), slice(3, 4), slice(4, 41), slice(41, 60)
@@ -52,7 +53,7 @@ def test_names_keep_one_numbering():
     assert scores.class_names == ("cat", "dog", "emu")
     assert (scores.predicted.tolist(), scores.labels.tolist()) == ([[1, 0], [1, 2]], [1, 2])
     accumulator.update(votes=[["yak"], ["yak"]], labels=["yak"])
-    with refused("name 4 classes .* classes gives 3"):
+    with refused_with("class_count", found=4, given=3):
         accumulator.scores()
 
 
@@ -70,7 +71,7 @@ def test_buffers_are_not_kept_and_may_be_reused():
     gc.collect()
     assert watched() is None
     assert_same_scores(accumulator.scores(), pacdiag.score(logits, labels, groups=groups))
-    with refused("no longer has"):
+    with refused_with("class_scores_gone"):
         accumulator.scores().with_weights([1, 0, 0])
 
 
@@ -78,30 +79,30 @@ def test_errors_give_the_overall_position():
     logits, labels = noisy_logits()
     wrong = labels.copy()
     wrong[45] = 9
-    with refused("Batch 3, which starts at example 41: Labels, example 45: 9 is out of range"):
+    with refused_with("bad_label", batch=3, row=45, value=9, saying=["Batch 3", "example 45"]):
         accumulated({"logits": logits, "labels": wrong})
     logits[1, 17, 2] = np.nan
-    with refused("Batch 2, .* Member '1', example 17, class 2: found NaN"):
+    with refused_with("bad_value", batch=2, member="1", row=17, class_index=2):
         accumulated({"logits": logits, "labels": labels})
 
 
 def test_batches_that_disagree_are_refused_and_change_nothing():
     logits, labels = noisy_logits(examples=5)
     accumulator = Accumulator()
-    with refused("no examples yet"):
+    with refused_with("empty_input"):
         accumulator.scores()
     accumulator.update(logits, labels, groups=np.arange(5))
     good = {"logits": logits, "labels": labels, "groups": np.arange(5)}
-    for change, problem in [
-        ({"logits": logits[:2]}, "their members"),
-        ({"logits": dict(zip("021", logits, strict=True))}, "their members"),
-        ({"logits": np.tile(logits, 2)}, r"the number of classes \(4 against 8\)"),
-        ({"labels": None}, r"labels \(given against none\)"),
+    for change, field in [
+        ({"logits": logits[:2]}, "names"),
+        ({"logits": dict(zip("021", logits, strict=True))}, "names"),
+        ({"logits": np.tile(logits, 2)}, "n_classes"),
+        ({"labels": None}, "labels"),
         ({"groups": None}, "groups"),
-        ({"groups": list("abcde")}, "the ids of the groups"),
+        ({"groups": list("abcde")}, "groups"),
         ({"logits": None, "votes": logits.argmax(-1)}, "kind"),
     ]:
-        with refused(f"earlier batches and batch 1 differ in {problem}"):
+        with refused_with("parts_differ", field=field, batch=1):
             accumulator.update(**{**good, **change})
     assert_same_scores(accumulator.scores(), pacdiag.score(**good))
 
@@ -110,7 +111,8 @@ def test_one_note_gives_the_largest_drift():
     logits, labels = noisy_logits()
     probs = special.softmax(logits, -1) * (1 + np.linspace(0.001, 0.008, 60))[:, None]
     notes = accumulated({"probs": probs, "labels": labels}).notes
-    assert notes == ("Renormalised probabilities whose sums were up to 0.008 from 1.",)
+    assert codes(notes) == ["renormalised"]
+    assert notes[0].facts["drift"] == pytest.approx(0.008)
 
 
 def test_padded_tokens():
@@ -120,5 +122,6 @@ def test_padded_tokens():
         accumulator.update(logits[:, rows], given["labels"][rows], groups=given["groups"][rows])
     found, expected = accumulator.scores(), pacdiag.score(logits, **given)
     assert_same_scores(found, expected, skip=["notes"])
-    assert found.notes == ("Took each token of the sequences as an example.", *expected.notes[1:])
-    assert "Left out 28 of 60 rows" in found.notes[1]
+    assert codes(found.notes) == ["tokens_as_examples", "ignored_rows"]
+    assert found.notes == (tokens_note(None), *expected.notes[1:])
+    assert found.notes[1].facts["ignored"] == 28

@@ -1,5 +1,6 @@
 """Scores on disk."""
 
+import dataclasses
 import io
 import json
 from pathlib import Path
@@ -9,9 +10,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pacdiag
-from tests.helpers import assert_same, noisy_logits, refused, words
+from pacdiag.scoring import saving
+from tests.helpers import assert_same, noisy_logits, refused_with, words
 from tests.same_scores import assert_same_scores
 from tests.scoring.test_accumulator import every_kind
+
+SAMPLE = Path(__file__).parent.parent / "samples" / "scores-1.npz"
 
 
 @pytest.fixture
@@ -30,11 +34,32 @@ def test_round_trip(kind, tmp_path):
 
 
 def test_the_sample_of_version_1():
-    scores = pacdiag.Scores.load(Path(__file__).parent.parent / "samples" / "scores-1.npz")
+    scores = pacdiag.Scores.load(SAMPLE)
     assert (scores.names, scores.class_names) == (("a", "b"), ("cat", "dog"))
     assert scores.groups.tolist() == ["x", "x", "y"]
     assert_allclose(np.exp(scores.log_likelihoods), [[0.9, 0.6, 0], [0.6, 0.8, 0.5]])
     assert_allclose(scores.mixture_confidence, [0.825, 0.65, 0.875])
+
+
+def test_the_sample_opens_after_the_format_has_grown(monkeypatch, tmp_path):
+    @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+    class Grown(pacdiag.Scores):
+        rule: str = "linear"
+        costs: np.ndarray | None = None
+
+    before = pacdiag.Scores.load(SAMPLE)
+    monkeypatch.setattr("pacdiag.scoring.scores.Scores", Grown)
+    monkeypatch.setattr(saving, "_HEADER_FIELDS", (*saving._HEADER_FIELDS, "rule"))
+    costs = saving._Column("n", "f", optional=True)
+    monkeypatch.setattr(saving, "_COLUMNS", {"costs": costs, **saving._COLUMNS})
+    old = Grown.load(SAMPLE)
+    assert (old.rule, old.costs) == ("linear", None)
+    assert_same_scores(old, before, tolerance=0)
+
+    new = dataclasses.replace(old, rule="log", costs=np.array([1.0, 2.0, 4.0]))
+    new.save(tmp_path / "new.npz")
+    assert_same_scores(Grown.load(tmp_path / "new.npz"), new, tolerance=0)
+    assert saving.FORMAT.version == 1
 
 
 def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
@@ -43,32 +68,32 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
 
     before = saved.read_bytes()
     monkeypatch.setattr(np.lib.format, "write_array", full)
-    with refused("No space left"):
+    with refused_with("unwritable_file", file=str(saved), saying="No space left"):
         pacdiag.score(*noisy_logits(seed=1)).save(saved)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
 
 
 @pytest.mark.parametrize(
-    ("change", "problem"),
+    ("change", "code", "field"),
     [
-        ({"format_version": 2}, "version 2.*Upgrade"),
-        ({"format_version": None}, "no valid format_version"),
-        ({"kind": ["votes"]}, "the kind is"),
-        ({"kind": "votes"}, "columns do not fit"),
-        ({"names": ["a", "a", "b"]}, "repeated"),
-        ({"notes": "text"}, "notes is not a list"),
-        ({"n_examples": 61}, r"has shape \(60,\), not \(61,\)"),
-        ({"n_classes": 3}, "labels runs from 0 to 3"),
-        ({"n_classes": None}, "n_classes is None"),
-        ({"columns": []}, "not those it lists"),
-        ({"entropy": np.full((3, 60), np.nan)}, "entropy runs from nan"),
-        ({"log_likelihoods": np.ones((3, 60))}, "log_likelihoods runs from 1"),
-        ({"predicted": np.zeros((3, 60))}, "predicted holds float64"),
-        ({"weights": np.ones(3)}, "must sum to 1"),
-        ({"groups": np.array([None] * 60)}, "pickled"),
+        ({"format_version": 2}, "newer_format", None),
+        ({"format_version": None}, "no_format_version", None),
+        ({"kind": ["votes"]}, "damaged_scores", "kind"),
+        ({"kind": "votes"}, "damaged_scores", "columns"),
+        ({"names": ["a", "a", "b"]}, "damaged_scores", "names"),
+        ({"notes": "text"}, "damaged_scores", "notes"),
+        ({"notes": ["a"], "note_facts": {"a": 1}}, "damaged_scores", "note_facts"),
+        ({"n_examples": 61}, "damaged_scores", "labels"),
+        ({"n_classes": 3}, "damaged_scores", "labels"),
+        ({"n_classes": None}, "damaged_scores", "n_classes"),
+        ({"columns": []}, "damaged_scores", "columns"),
+        ({"entropy": np.full((3, 60), np.nan)}, "damaged_scores", "entropy"),
+        ({"log_likelihoods": np.ones((3, 60))}, "damaged_scores", "log_likelihoods"),
+        ({"predicted": np.zeros((3, 60))}, "damaged_scores", "predicted"),
+        ({"weights": np.ones(3)}, "bad_weight_sum", None),
     ],
 )
-def test_contents_are_validated(saved, change, problem):
+def test_contents_are_validated(saved, change, code, field):
     with np.load(saved) as file:
         arrays = dict(file)
     header = json.loads(arrays["pacdiag_scores"].tobytes())
@@ -79,7 +104,15 @@ def test_contents_are_validated(saved, change, problem):
             header[name] = value
     arrays["pacdiag_scores"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez(saved, **arrays)
-    with refused(f"scores.npz.*{problem}"):
+    with refused_with(code, field=field, file=str(saved), saying="scores.npz"):
+        pacdiag.Scores.load(saved)
+
+
+def test_a_pickled_column_is_not_loaded(saved):
+    with np.load(saved) as file:
+        arrays = {**file, "pacdiag_groups_column": np.array([None] * 60)}
+    np.savez(saved, **arrays)
+    with pytest.raises(pacdiag.InputError, match=r"scores\.npz.*pickled"):
         pacdiag.Scores.load(saved)
 
 
@@ -90,7 +123,7 @@ def test_damage_is_refused_or_harmless(tmp_path):
     whole = path.read_bytes()
     for place in rng.choice(len(whole), 150, replace=False):
         path.write_bytes(whole[:place])
-        with refused("scores.npz"):
+        with pytest.raises(pacdiag.InputError, match=r"scores\.npz"):
             pacdiag.Scores.load(path)
         damaged = io.BytesIO(whole)
         damaged.getbuffer()[place] ^= 1 << int(rng.integers(8))
@@ -103,10 +136,10 @@ def test_damage_is_refused_or_harmless(tmp_path):
 
 
 def test_predictions_and_scores_are_not_confused(saved, tmp_path):
-    with refused("scores.npz"):
+    with pytest.raises(pacdiag.InputError, match=r"scores\.npz"):
         pacdiag.load(saved)
     np.savez(tmp_path / "test.npz", logits=noisy_logits()[0])
-    with refused("not written by Scores.save"):
+    with refused_with("not_saved_scores", saying="pacdiag.load"):
         pacdiag.Scores.load(tmp_path / "test.npz")
 
 
@@ -119,12 +152,12 @@ def test_the_command(command, tmp_path):
     for arguments in [files[2]], [*files[:2], "--shards"]:
         found = json.loads(command("diagnose", *arguments, "--json").out)
         assert_same(found["decomposition"], expected["decomposition"])
-        assert "no longer has" in found["unavailable"]["calibrated_regime"]
+        assert "class scores" in found["unavailable"]["calibrated_regime"]
     for arguments, problem in [
-        (files[:2], "pass --shards"),
-        ([files[0], files[0], "--shards"], "given twice"),
-        ([files[2], "--member-axis", 0], "--member-axis does not apply"),
-        ([files[2], "--weights", "1,0,0"], "no longer has"),
+        (files[:2], "--shards"),
+        ([files[0], files[0], "--shards"], "first.npz"),
+        ([files[2], "--member-axis", 0], "--member-axis"),
+        ([files[2], "--weights", "1,0,0"], "class scores"),
     ]:
         finished = command("diagnose", *arguments)
         assert finished.status == 2
@@ -137,5 +170,5 @@ def test_damage_in_a_large_column(tmp_path):
     with path.open("r+b") as stream:
         stream.seek(10_000_000)
         stream.write(bytes(8))
-    with refused("damaged"):
+    with refused_with("damaged_scores", field="checksum"):
         pacdiag.Scores.load(path)

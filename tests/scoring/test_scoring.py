@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import pacdiag
-from tests.helpers import assert_same, noisy_logits, refused
+from tests.helpers import assert_same, noisy_logits, refused_with
 
 
 @pytest.mark.parametrize("classes", [2, 10, 48, 49, 300])
@@ -119,7 +119,7 @@ def test_new_weights_are_never_served_from_the_old_mixture():
         assert measure(scores, weights=weights) == measure(fresh) != measure(scores)
 
     logits[:] = noisy_logits(seed=1)[0]
-    with refused("changed since they were scored"):
+    with refused_with("predictions_changed"):
         scores.with_weights(weights)
 
 
@@ -128,10 +128,11 @@ def test_tables_of_disjoint_examples_concatenate():
     parts = [pacdiag.score(logits[:, rows], labels[rows]) for rows in (slice(25), slice(25, 60))]
     joined = pacdiag.Scores.concatenate(parts)
     found, expected = pacdiag.diagnose(joined).to_dict(), pacdiag.diagnose(logits, labels).to_dict()
-    assert "no longer has" in found.pop("unavailable")["calibrated_regime"]
-    del expected["unavailable"]
+    del found["unavailable"], expected["unavailable"]
     assert_same(found, expected)
-    with refused("no longer has"):
+    with refused_with("class_scores_gone"):
+        pacdiag.regime_test(joined, calibrated=True)
+    with refused_with("class_scores_gone"):
         pacdiag.calibration(joined, weights=[1, 0, 0])
-    with refused("differ in weights"):
+    with refused_with("parts_differ", field="weights", part=1):
         pacdiag.Scores.concatenate([parts[0], parts[1].with_weights([1, 0, 0])])

@@ -8,7 +8,7 @@ from scipy import special
 
 import pacdiag
 from pacdiag.scoring.shards import Shards
-from tests.helpers import assert_same, noisy_logits, refused
+from tests.helpers import assert_same, codes, noisy_logits, refused_with
 from tests.same_scores import assert_same_report, assert_same_scores
 
 LOGITS, LABELS = noisy_logits(examples=1200)
@@ -18,8 +18,8 @@ def write_shards(folder, **arrays):
     """Split the arrays into 11 files of unequal size, and return their pattern."""
     edges = [0, 1, 40, 47, 100, 130, 160, 390, 620, 850, 980, 1200]
     for index, rows in enumerate(map(slice, edges, edges[1:])):
-        own = {key: v[rows] if v.ndim == 1 else v[:, rows] for key, v in arrays.items()}
-        np.savez(folder / f"part-{index}.npz", **own)
+        part = {key: v[rows] if v.ndim == 1 else v[:, rows] for key, v in arrays.items()}
+        np.savez(folder / f"part-{index}.npz", **part)
     return folder / "part-*.npz"
 
 
@@ -34,7 +34,7 @@ def test_the_same_as_in_memory(tmp_path, monkeypatch, cache):
     assert_same_report(found, pacdiag.diagnose(LOGITS, LABELS, weights=weights))
 
     write_shards(tmp_path, logits=-LOGITS, labels=LABELS)
-    with refused("changed since they were scored"):
+    with refused_with("predictions_changed"):
         scores.with_weights(weights)
 
 
@@ -51,35 +51,36 @@ def test_labels_in_files_of_their_own(tmp_path):
         np.save(tmp_path / f"truth-{index}.npy", LABELS[rows])
     found = pacdiag.score(Shards(tmp_path, labels=tmp_path / "truth-*.npy"))
     assert_same_scores(found, pacdiag.score(LOGITS[:1], LABELS), skip=["notes"])
-    with refused("names 1 file for 2 shards"):
+    with refused_with("label_file_count", n_files=1, n_shards=2):
         Shards(tmp_path / "logits-*", labels=tmp_path / "truth-0.npy")
     np.save(tmp_path / "labels.npy", LABELS[:600])
-    with refused("same labels, from a file beside them"):
+    with refused_with("shards_share_labels", saying="labels="):
         pacdiag.score(Shards(tmp_path / "logits-*"))
 
 
 def test_members_taken_for_shards(tmp_path):
     for m, member in enumerate(LOGITS):
         np.savez(tmp_path / f"model-{m}.npz", logits=member, labels=LABELS)
-    with pytest.warns(UserWarning, match="very same labels"):
-        assert pacdiag.score(Shards(tmp_path)).warnings
+    with pytest.warns(UserWarning, match="--shards"):
+        scores = pacdiag.score(Shards(tmp_path))
+    assert codes(scores.warnings) == ["shards_same_labels"]
 
 
 def test_refusals(tmp_path):
     pattern, odd = write_shards(tmp_path, logits=LOGITS, labels=LABELS), tmp_path / "part-3.npz"
     broken = LOGITS.copy()
     broken[2, 7, 1] = np.nan
-    for arrays, problem in [
-        ({"logits": LOGITS[:2]}, "part-0.npz and .*part-3.npz differ in their members"),
-        ({"probs": special.softmax(LOGITS, -1)}, "different kinds of scores"),
-        ({"logits": broken}, "part-3.npz: Member '2', example 7, class 1: found NaN"),
+    for arrays, code, facts in [
+        ({"logits": LOGITS[:2]}, "parts_differ", {"field": "names"}),
+        ({"probs": special.softmax(LOGITS, -1)}, "mixed_kinds", {}),
+        ({"logits": broken}, "bad_value", {"member": "2", "row": 7, "class_index": 1}),
     ]:
         np.savez(odd, **arrays, labels=LABELS)
-        with refused(problem):
+        with refused_with(code, file=str(odd), saying="part-3.npz", **facts):
             pacdiag.score(Shards(pattern))
-    with refused("given twice"):
+    with refused_with("repeated_file", file=str(odd)):
         Shards(pattern, odd)
-    with refused("Shards take no labels="):
+    with refused_with("inapplicable_option", option="labels"):
         pacdiag.score(Shards(pattern), LABELS)
 
 
@@ -88,10 +89,11 @@ def test_the_command(command, tmp_path):
     found = json.loads(
         command("diagnose", pattern, "--shards", "--json", "--prior", ".2,.3,.5").out
     )
-    assert found["notes"][0] == "Joined the examples of 11 shards."
+    note = pacdiag.score(Shards(pattern)).notes[0]
+    assert (note.code, note.facts, note) == ("joined_shards", {"n_shards": 11}, found["notes"][0])
     expected = pacdiag.diagnose(LOGITS, LABELS, prior=[0.2, 0.3, 0.5]).to_dict()
     assert_same({**found, "notes": []}, expected, 1e-7)
-    assert "needs --shards" in command("diagnose", pattern, "--scheduler", "anywhere").err
+    assert "--shards" in command("diagnose", pattern, "--scheduler", "anywhere").err
 
 
 def test_groups_span_shards(tmp_path):
@@ -99,7 +101,7 @@ def test_groups_span_shards(tmp_path):
     pattern = write_shards(tmp_path, **given)
     found = pacdiag.score(Shards(pattern, groups="groups"))
     assert_same_scores(found, pacdiag.score(**given), skip=["notes"])
-    with refused("must name an array or a column"):
+    with refused_with("bad_option", option="groups"):
         Shards(pattern, groups=given["groups"])
 
 
@@ -115,7 +117,7 @@ def test_class_columns_in_different_orders(named, tmp_path):
                 lines.append(",".join(map(str, [m, i, label, *logits[m, i, order]])))
         (tmp_path / f"part-{part}.csv").write_text("\n".join(lines))
     if not named:
-        with refused("different orders.*--classes"):
+        with refused_with("class_order", saying="--classes"):
             pacdiag.score(pacdiag.Shards(tmp_path))
     found = pacdiag.diagnose(pacdiag.Shards(tmp_path, classes=None if named else classes))
     expected = pacdiag.diagnose(logits, labels)
