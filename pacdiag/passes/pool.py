@@ -45,7 +45,7 @@ def as_mixture(predictions: Predictions, pool: Pool) -> tuple[Predictions, Pool]
     shape = predictions.n_examples, predictions.n_classes
     masks = predictions.out_of_bag
     if masks is not None:  # an example is new to the pool if it is new to every member used
-        masks = read_only(masks[pool.weights > 0].all(axis=0, keepdims=True))
+        masks = read_only(np.array([masks[pool.weights > 0].all(axis=0)]))
     pooled = dataclasses.replace(
         predictions,
         names=(f"{pool.rule} pool",),

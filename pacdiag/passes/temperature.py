@@ -149,7 +149,7 @@ def fit_temperatures(predictions: Predictions, examples: Array) -> Floats:
 
     This usually reads those examples two or three times.
     """
-    return 1 / np.array(_fit(predictions, examples, rough=False))
+    return np.array([1 / b for b in _fit(predictions, examples, rough=False)])
 
 
 def _fit(predictions: Predictions, examples: Array, *, rough: bool) -> list[float]:

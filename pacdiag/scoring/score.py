@@ -101,8 +101,8 @@ def score(
         "ignore_label": ignore_label,
     }
     if isinstance(logits, Shards):
-        others = {**given, **beside, "logits": None, "member_axis": member_axis or None}
-        if extra := [name for name, value in others.items() if value is not None]:
+        arguments = [*given.items(), *beside.items(), ("member_axis", member_axis or None)]
+        if extra := [name for name, value in arguments if value is not None and name != "logits"]:
             raise InputError(
                 f"Shards take no {extra[0]}= here: each file holds its own arrays, and the "
                 "options of pacdiag.load go to pacdiag.Shards.",

@@ -68,15 +68,11 @@ def test_a_fault_deep_in_the_block_is_found_even_in_a_member_of_no_weight():
         (LABELS.astype(str), "needs_class_names", {"saying": "classes="}),
         (np.ones((60, 3)), "not_one_hot", {"row": 0, "saying": "multi-label"}),
         (LABELS[1:], "label_count", {"n_examples": 60, "n_labels": 59}),
+        (None, "needs_labels", {"saying": "labels="}),
     ],
 )
 def test_bad_labels(labels, code, facts):
     check({"logits": LOGITS, "labels": labels}, code, **facts)
-
-
-def test_no_labels():
-    with pytest.raises(pacdiag.InputError, match="labels="):
-        pacdiag.diagnose(LOGITS)
 
 
 @pytest.mark.parametrize(
