@@ -14,22 +14,29 @@ from pacdiag.bounds.certificate import claim, confidence_words
 from pacdiag.measures import confidence, diversity, gap, members
 from pacdiag.measures.embedding import embed
 from pacdiag.measures.temperature_scaling import temperature_scaling
-from pacdiag.plots.style import scores_of
+from pacdiag.plots.inputs import scores_of
 from pacdiag.report.findings import main_decomposition, member_name
 from pacdiag.report.report import Report
 from pacdiag.report.text import outcome
 from pacdiag.scoring.scores import Scores
 
-Exhibit = tuple[Axes, str]
+#: A figure, and the sentence below it.
+Captioned = tuple[Axes, str]
 
 
-def _several(report: Report) -> Scores:
+def _require_mixing(report: Report) -> None:
     if len(report.names) < 2:
-        raise Unavailable("The figures about mixing need two members; there is one.")
+        raise Unavailable(
+            "The figures about mixing need two members; there is one.", code="too_few_members"
+        )
+
+
+def _scores_of_several(report: Report) -> Scores:
+    _require_mixing(report)
     return scores_of(report)
 
 
-def _against_best(report: Report) -> Exhibit:
+def _against_best(report: Report) -> Captioned:
     ax, main = plots.ensemble_vs_best(report), main_decomposition(report)
     assert main is not None
     sentence = f"{outcome(report, main)}."
@@ -41,9 +48,8 @@ def _against_best(report: Report) -> Exhibit:
     return ax, sentence
 
 
-def _corollary(report: Report) -> Exhibit:
-    if len(report.names) < 2:
-        _several(report)
+def _corollary(report: Report) -> Captioned:
+    _require_mixing(report)
     ax, main = plots.corollary_5(report), main_decomposition(report)
     assert main is not None
     if main.corollary_5:
@@ -54,18 +60,18 @@ def _corollary(report: Report) -> Exhibit:
     )
 
 
-def _chain(report: Report) -> Exhibit:
+def _chain(report: Report) -> Captioned:
     ax, parts = plots.chain(report), report.decomposition.log_loss
     assert parts is not None
     sentence = "The average member's loss is infinite."
     if math.isfinite(parts.gibbs_loss):
         sentence = f"Mixing saves {number(parts.jensen_gap)} nats on the average member's loss."
-    for first in [c for c in report.certificates if c.loss == "log"][:1]:
+    if first := next((c for c in report.certificates if c.loss == parts.loss), None):
         sentence += f" With probability at least {confidence_words(first.delta)}, {claim(first)}."
     return ax, sentence
 
 
-def _weights(report: Report) -> Exhibit:
+def _weights(report: Report) -> Captioned:
     ax, optimal = plots.weights(report), report.fitted_weights.optimal
     assert optimal is not None
     top, used = int(optimal.weights.argmax()), int((optimal.weights >= 0.01).sum())
@@ -75,8 +81,9 @@ def _weights(report: Report) -> Exhibit:
     )
 
 
-def _collapse(report: Report) -> Exhibit:
-    ax, bayes = plots.bayes_collapse(_several(report)), report.fitted_weights.bayes
+def _collapse(report: Report) -> Captioned:
+    _require_mixing(report)
+    ax, bayes = plots.bayes_collapse(report), report.fitted_weights.bayes
     assert bayes is not None
     top = int(bayes.weights.argmax())
     return ax, (
@@ -85,14 +92,15 @@ def _collapse(report: Report) -> Exhibit:
     )
 
 
-def _leave_one_out(report: Report) -> Exhibit:
-    result = members.leave_one_out(_several(report))
+def _leave_one_out(report: Report) -> Captioned:
+    result = members.leave_one_out(_scores_of_several(report))
     if np.isnan(result.costs).any():
-        raise Unavailable("Leaving members out needs a finite loss, and weight on two of them.")
-    top, harmful = (
-        int(result.costs.argmax()),
-        np.flatnonzero(result.intervals[:, 1] < 0).tolist(),
-    )
+        raise Unavailable(
+            "Leaving members out needs a finite loss, and weight on two of them.",
+            code="nothing_to_plot",
+        )
+    top = int(result.costs.argmax())
+    harmful = np.flatnonzero(result.intervals[:, 1] < 0).tolist()
     sentence = "No one member is missed."
     if result.costs[top] > 0:
         cost = number(result.costs[top])
@@ -103,8 +111,8 @@ def _leave_one_out(report: Report) -> Exhibit:
     return plots.leave_one_out(result), sentence
 
 
-def _size(report: Report) -> Exhibit:
-    scores = _several(report)
+def _size(report: Report) -> Captioned:
+    scores = _scores_of_several(report)
     curve = members.size_curve(scores)
     ax = plots.size_curve(curve)
     one, everyone = number(curve.mean[0]), number(curve.mean[-1])
@@ -122,13 +130,13 @@ def _size(report: Report) -> Exhibit:
     return ax, sentence
 
 
-def _pairs(report: Report) -> Exhibit:
-    scores = _several(report)
+def _pairs(report: Report) -> Captioned:
+    scores = _scores_of_several(report)
     result = diversity.diversity(
         scores, "error_correlation" if scores.kind == "means" else "disagreement"
     )
     if result.mean is None:
-        raise Unavailable("Residuals that do not vary have no correlation.")
+        raise Unavailable("Residuals that do not vary have no correlation.", code="nothing_to_plot")
     if scores.kind == "means":
         sentence = (
             f"Two members' residuals have a correlation of {number(result.mean)}, on average."
@@ -140,11 +148,13 @@ def _pairs(report: Report) -> Exhibit:
     return plots.diversity(result), sentence
 
 
-def _plane(report: Report) -> Exhibit:
-    result = diversity.normalised_diversity(_several(report))
+def _normalised_diversity(report: Report) -> Captioned:
+    result = diversity.normalised_diversity(_scores_of_several(report))
     others = np.delete(result.diversities, result.base)
     if np.isnan(others).any():
-        raise Unavailable("Normalised diversity is undefined for members that never err.")
+        raise Unavailable(
+            "Normalised diversity is undefined for members that never err.", code="nothing_to_plot"
+        )
     return plots.normalised_diversity(result), (
         f"The others disagree with the most accurate, {member_name(report, result.base)}, on "
         f"{np.median(others):.2f} examples for each that they get wrong (median). The "
@@ -152,10 +162,10 @@ def _plane(report: Report) -> Exhibit:
     )
 
 
-def _embedding(report: Report) -> Exhibit:
+def _embedding(report: Report) -> Captioned:
     if len(report.names) < 3:
-        raise Unavailable("A map of the members needs three of them.")
-    result = embed(_several(report))
+        raise Unavailable("A map of the members needs three of them.", code="too_few_members")
+    result = embed(_scores_of_several(report))
     assert result.explained is not None
     return plots.embed(result), (
         "Members that predict alike are close. This plane holds "
@@ -163,10 +173,10 @@ def _embedding(report: Report) -> Exhibit:
     )
 
 
-def _gap(report: Report) -> Exhibit:
-    result = gap.gap_sources(_several(report))
+def _gap(report: Report) -> Captioned:
+    result = gap.gap_sources(_scores_of_several(report))
     if not result.example_gaps[0] > 1e-12:
-        raise Unavailable("There is no Jensen gap to break down.")
+        raise Unavailable("There is no Jensen gap to break down.", code="nothing_to_plot")
     rows = ", ".join(map(str, result.examples[:3]))
     sentence = f"The largest gaps are in rows {rows}, counting from 0"
     if result.largest_share is not None:
@@ -180,7 +190,7 @@ def _gap(report: Report) -> Exhibit:
     )
 
 
-def _reliability(report: Report) -> Exhibit:
+def _reliability(report: Report) -> Captioned:
     scores, quality = scores_of(report), report.calibration
     ax = plots.reliability(scores)
     assert quality is not None
@@ -199,7 +209,7 @@ def _reliability(report: Report) -> Exhibit:
     return ax, sentence
 
 
-def _coverage(report: Report) -> Exhibit:
+def _coverage(report: Report) -> Captioned:
     result = confidence.coverage(scores_of(report))
     half = np.searchsorted(result.coverage, 0.5)
     return plots.coverage(result), (
@@ -208,7 +218,8 @@ def _coverage(report: Report) -> Exhibit:
     )
 
 
-EXHIBITS: dict[str, Callable[[Report], Exhibit]] = {
+#: By title, in the order of the page. One that the input cannot support raises `InputError`.
+FIGURES: dict[str, Callable[[Report], Captioned]] = {
     "Does it beat its best member?": _against_best,
     "Does diversity alone show a win?": _corollary,
     "From its loss to its guarantees": _chain,
@@ -217,7 +228,7 @@ EXHIBITS: dict[str, Callable[[Report], Exhibit]] = {
     "Which members matter?": _leave_one_out,
     "How many are needed?": _size,
     "How do the members differ?": _pairs,
-    "Is that more than being wrong?": _plane,
+    "Is that more than being wrong?": _normalised_diversity,
     "A map of the members": _embedding,
     "Where does mixing help?": _gap,
     "Can its confidence be trusted?": _reliability,

@@ -1,18 +1,16 @@
 """A report as one HTML page, with no script and nothing to fetch."""
 
-import base64
 import html
-import io
 import os
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 from pacdiag._errors import InputError
 from pacdiag._storage import written_atomically
 from pacdiag._words import printable
 from pacdiag.bounds.certificate import confidence_words
+from pacdiag.losses.base import sharing_losses
 from pacdiag.report import guarantee_text, text, verdict_text
 from pacdiag.report.report import Report
 
@@ -60,16 +58,17 @@ def fragment(report: Report) -> str:
 
 
 def page(report: Report) -> str:
+    """Return the whole page. Its figures take far longer than its text, and need matplotlib."""
+    title = verdict_text.title(report.regime)
     parts = [
         _HEAD,
-        _tag("title", f"pacdiag. {verdict_text.title(report.regime)}"),
+        _tag("title", f"pacdiag. {title}"),
         "</head><body><header>",
-    ]
-    parts += [
         _tag("small", f"Ensemble of {text.sizes(report)}"),
-        _tag("h1", verdict_text.title(report.regime)),
+        _tag("h1", title),
+        *(_tag("p", sentence) for sentence in verdict_text.sentences(report)),
+        "</header>",
     ]
-    parts += [*(_tag("p", sentence) for sentence in verdict_text.sentences(report)), "</header>"]
     if report.warnings:
         parts += ["<aside>", _tag("h2", "Warnings"), _list(report.warnings), "</aside>"]
     if report.certificates:
@@ -80,8 +79,8 @@ def page(report: Report) -> str:
             _list(guarantee_text.headlines(report)),
             _tag("p", guarantee_text.assumption(report)),
         ]
-    missing: dict[str, None] = {}
-    parts += ["<main>", *_figures(report, missing), "</main>"]
+    figures, missing = _figures(report)
+    parts += ["<main>", *figures, "</main>"]
     if missing:
         parts += [_tag("h2", "Figures left out"), _list(missing)]
     parts += [_tag("h2", "The full report"), _pre(str(report))]
@@ -91,36 +90,34 @@ def page(report: Report) -> str:
 
 
 def text_page(summary: str, labels: Mapping[str, str]) -> str:
+    """Return a page without figures: a summary, and then each label's printed report."""
     parts = [_HEAD, _tag("title", "pacdiag"), "</head><body>", _pre(summary)]
     parts += [_tag("h2", f"Label {name}") + _pre(report) for name, report in labels.items()]
     return "\n".join([*parts, "</body></html>\n"])
 
 
 def saved(page: str, path: str | os.PathLike[str] | None) -> str:
+    """Return the page, after writing it to the path if there is one."""
     if path is not None:
         with written_atomically(Path(path)) as stream:
             stream.write(page.encode())
     return page
 
 
-def _figures(report: Report, missing: dict[str, None]) -> Iterator[str]:
-    from pacdiag.html.figures import EXHIBITS
+def _figures(report: Report) -> tuple[list[str], list[str]]:
+    """Return the figures as HTML, and the distinct reasons why others cannot be drawn."""
+    from pacdiag.html.figures import FIGURES
+    from pacdiag.html.svg import data_url
 
-    for title, exhibit in EXHIBITS.items():
-        try:
-            ax, sentence = exhibit(report)
-        except InputError as reason:
-            missing[str(reason)] = None
-            continue
-        image = f'<img alt="{html.escape(f"Plot: {title}")}" src="{_data_url(ax.figure)}">'
-        yield f"<figure>{_tag('h2', title)}{image}{_tag('figcaption', sentence)}</figure>"
-
-
-def _data_url(figure: Any) -> str:
-    from matplotlib import rc_context
-
-    # Text stays text, so the browser finds fonts for scripts that matplotlib has none for.
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "pacdiag"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(stream := io.BytesIO(), format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    figures, reasons = [], []
+    with nullcontext() if report._scores is None else sharing_losses(report._scores):
+        for title, draw in FIGURES.items():
+            try:
+                ax, sentence = draw(report)
+            except InputError as reason:
+                reasons.append(str(reason))
+                continue
+            image = f'<img alt="{html.escape(f"Plot: {title}")}" src="{data_url(ax.figure)}">'
+            caption = _tag("figcaption", sentence)
+            figures.append(f"<figure>{_tag('h2', title)}{image}{caption}</figure>")
+    return figures, list(dict.fromkeys(reasons))

@@ -15,12 +15,13 @@ Examples
 "best member's log loss (nats)"
 """
 
+from pacdiag.plots.colours import COLOURS
 from pacdiag.plots.conditions import compare, fidelity, ood_detection, shift
 from pacdiag.plots.confidence import coverage, reliability, temperature_scaling
+from pacdiag.plots.guarantees import chain
 from pacdiag.plots.members import gap_by_class, largest_gaps, leave_one_out, prune, size_curve
 from pacdiag.plots.pairs import diversity, embed, normalised_diversity
-from pacdiag.plots.regimes import chain, corollary_5, ensemble_vs_best
-from pacdiag.plots.style import COLOURS
+from pacdiag.plots.regimes import corollary_5, ensemble_vs_best
 from pacdiag.plots.weighting import bayes_collapse, weights
 
 __all__ = [

@@ -1,27 +1,34 @@
 """Several ensembles, or one under several conditions."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from pacdiag._errors import Unavailable, check_choice
+from pacdiag._types import Floats
 from pacdiag.measures import detection
 from pacdiag.measures.fidelity import Fidelity
 from pacdiag.plots import style
-from pacdiag.plots.style import BLUE, COLOURS, GREY, PALE, RED, UNITS
+from pacdiag.plots.colours import BLUE, COLOURS, GREY, PALE, RED
+from pacdiag.plots.inputs import scores_of
+from pacdiag.plots.names import plain
 from pacdiag.report.compare import Comparison
-from pacdiag.report.shift import Shift
+from pacdiag.report.loss_words import axis_label
+from pacdiag.report.shift import Condition, Shift
 from pacdiag.scoring.scores import grouping_of
+
+_MOST_TICKS = 12
 
 
 def _values(rows: Any, field: str, what: str) -> list[Any]:
     values = [getattr(row, field) for row in rows]
     if all(value is None for value in values):
-        raise Unavailable(f"There is no {what} to plot.")
+        raise Unavailable(f"There is no {what} to plot.", code="nothing_to_plot")
     return values
 
 
@@ -30,14 +37,14 @@ def compare(table: Comparison, /, measure: str = "loss", *, ax: Axes | None = No
     check_choice("measure", measure, ("loss", "accuracy"))
     rows = [row for row in table.rows if row.name != table.baseline]
     values = _values(rows, f"{measure}_difference", f"difference in {measure}")
-    unit = UNITS[table.loss] if measure == "loss" else "accuracy (percentage points)"
+    unit = axis_label(table.loss) if measure == "loss" else "accuracy (percentage points)"
     ax = style.axes(ax, f"difference in {unit}", "ensemble")
     line = ax.axvline(0, color=GREY, linewidth=1)
     intervals = [getattr(row, f"{measure}_difference_interval") for row in rows]
     style.dots(ax, [row.name for row in rows], values, intervals)
     if measure == "accuracy":
         ax.xaxis.set_major_formatter(PercentFormatter(1, symbol=""))
-    style.legend(ax, [(line, f"baseline: {style.plain(table.baseline)}")])
+    style.legend(ax, [(line, f"baseline: {plain(table.baseline)}")])
     return ax
 
 
@@ -47,7 +54,7 @@ def shift(table: Shift, /, measure: str = "accuracy", *, ax: Axes | None = None)
     With severities, each corruption is a line, and a condition without one is a level. Of more
     than six corruptions, only their mean is coloured.
     """
-    unit = UNITS[table.loss]
+    unit = axis_label(table.loss)
     labels = {
         "accuracy": "accuracy",
         "loss": unit,
@@ -55,45 +62,62 @@ def shift(table: Shift, /, measure: str = "accuracy", *, ax: Axes | None = None)
         "jensen_gap": f"Jensen gap in {unit}",
     }
     check_choice("measure", measure, labels)
-    values = _values(table.rows, measure, measure)
-    lines: dict[str, dict[float, float]] = {}
-    for row, value in zip(table.rows, np.array(values, np.float64), strict=True):
-        if row.severity is not None:
-            lines.setdefault(row.name, {})[row.severity] = value
-    if not lines:
+    values = np.array(_values(table.rows, measure, measure), np.float64)
+    if all(row.severity is None for row in table.rows):
         ax = style.axes(ax, labels[measure], "condition")
         style.dots(ax, [row.name for row in table.rows], values)
-        style.percent(*[ax.xaxis] * (measure == "accuracy"))
-        return ax
-
-    ax, many = style.axes(ax, "severity", labels[measure]), len(lines) > len(COLOURS)
-    levels = sorted({level for own in lines.values() for level in own})
-    entries: list[tuple[Line2D, str]] = []
-    for index, (name, own) in enumerate(lines.items()):
-        look = {"color": PALE, "linewidth": 0.8} if many else style.look(index)
-        (line,) = ax.plot(*zip(*sorted(own.items()), strict=True), **look)
-        entries = [(line, "each corruption")] if many else [*entries, (line, style.plain(name))]
-    if many:
-        means = [np.mean([own.get(s, np.nan) for own in lines.values()]) for s in levels]
-        entries.append((ax.plot(levels, means, "o-", color=BLUE)[0], "their mean"))
-    plain = [
-        (row.name, v) for row, v in zip(table.rows, values, strict=True) if row.severity is None
-    ]
-    for index, (name, value) in enumerate(plain):
-        level = ax.axhline(value, color=GREY, linestyle=("--", ":", "-.")[index % 3])
-        entries.append((level, style.plain(name)))
-    if hidden := int((~np.isfinite(np.array(values, np.float64))).sum()):
-        entries.append((Line2D([], [], linestyle=""), f"{hidden} not finite, and not shown"))
-    if len(levels) <= 12:
-        ax.set_xticks(levels)
-    style.percent(*[ax.yaxis] * (measure == "accuracy"))
-    style.legend(ax, entries)
+        value_axis: Axis = ax.xaxis
+        entries = []
+    else:
+        ax = style.axes(ax, "severity", labels[measure])
+        entries, value_axis = _by_severity(ax, table.rows, values), ax.yaxis
+    if measure == "accuracy":
+        style.percent(value_axis)
+    if entries:
+        style.legend(ax, entries)
     return ax
+
+
+def _by_severity(ax: Axes, rows: Sequence[Condition], values: Floats) -> list[tuple[Line2D, str]]:
+    """Draw the corruptions and the levels, and return their entries in the legend."""
+    curves: dict[str, dict[float, float]] = {}
+    levels = []
+    for row, value in zip(rows, values, strict=True):
+        if row.severity is None:
+            levels.append((row.name, value))
+        else:
+            curves.setdefault(row.name, {})[row.severity] = value
+    severities = sorted({severity for curve in curves.values() for severity in curve})
+
+    entries, many = [], len(curves) > len(COLOURS)
+    for index, (name, curve) in enumerate(curves.items()):
+        look = {"color": PALE, "linewidth": 0.8} if many else style.look(index)
+        (line,) = ax.plot(*zip(*sorted(curve.items()), strict=True), **look)
+        entries.append((line, plain(name)))
+    if many:
+        means = [_mean_at(severity, curves.values()) for severity in severities]
+        (mean_line,) = ax.plot(severities, means, "o-", color=BLUE)
+        entries = [(line, "each corruption"), (mean_line, "their mean")]
+    for index, (name, value) in enumerate(levels):
+        level = ax.axhline(value, color=GREY, linestyle=("--", ":", "-.")[index % 3])
+        entries.append((level, plain(name)))
+    if hidden := int((~np.isfinite(values)).sum()):
+        entries.append((Line2D([], [], linestyle=""), f"{hidden} not finite, and not shown"))
+    if len(severities) <= _MOST_TICKS:
+        ax.set_xticks(severities)
+    return entries
+
+
+def _mean_at(severity: float, curves: Collection[Mapping[float, float]]) -> float:
+    """Return the corruptions' mean, which is undefined unless all of them have this severity."""
+    if not all(severity in curve for curve in curves):
+        return np.nan
+    return float(np.mean([curve[severity] for curve in curves]))
 
 
 def ood_detection(scores: Any, unfamiliar: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot the ROC curves of total and epistemic uncertainty, from the two tables of scores."""
-    tables = style.scores_of(scores), style.scores_of(unfamiliar)
+    tables = scores_of(scores), scores_of(unfamiliar)
     result, pairs = detection.ood_detection(*tables), detection.uncertainties(*tables)[1]
     ax = style.axes(ax, "familiar examples flagged", "unfamiliar examples flagged")
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=1)
@@ -129,10 +153,13 @@ def fidelity(
         "agreement": "agreement with the reference",
         "wasserstein": "Wasserstein distance (label units)",
     }
-    held = (key for key in labels if all(getattr(r, key) is not None for r in named.values()))
-    check_choice("measure", measure := measure or next(held, "agreement"), labels)
+    if not measure:
+        shared = [key for key in labels if all(getattr(r, key) is not None for r in named.values())]
+        measure = shared[0] if shared else "agreement"
+    check_choice("measure", measure, labels)
     values = _values(named.values(), measure, measure)
     ax = style.axes(ax, labels[measure], "ensemble")
     style.dots(ax, list(named), values, [getattr(r, f"{measure}_interval") for r in named.values()])
-    style.percent(*[ax.xaxis] * (measure == "agreement"))
+    if measure == "agreement":
+        style.percent(ax.xaxis)
     return ax

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from pacdiag.losses.log import LogLoss
 from pacdiag.measures import confidence as measures
 from pacdiag.measures import temperature_scaling as scaling
 from pacdiag.plots import style
-from pacdiag.plots.style import BLUE, GREY, RED, SKY
+from pacdiag.plots.colours import BLUE, GREY, RED, SKY
+from pacdiag.plots.inputs import result_of
+from pacdiag.report.loss_words import axis_label
 
 
 def reliability(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot accuracy against confidence, with intervals. A marker's area grows with its bin."""
-    result = style.result_of(result, measures.Reliability, measures.reliability)
+    result = result_of(result, measures.Reliability, measures.reliability)
     ax = style.axes(ax, "confidence", "accuracy")
     (diagonal,) = ax.plot([0, 1], [0, 1], color=GREY, linewidth=1)
     if result.intervals is not None:
@@ -29,7 +32,7 @@ def reliability(result: Any, /, *, ax: Axes | None = None) -> Axes:
 
 def coverage(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot accuracy against the share of examples answered, the most confident first."""
-    result = style.result_of(result, measures.Coverage, measures.coverage)
+    result = result_of(result, measures.Coverage, measures.coverage)
     ax = style.axes(ax, "examples answered, most confident first", "accuracy on them")
     # Below 1%, a few examples would set the scale.
     kept = np.unique(np.searchsorted(result.coverage, np.linspace(0.01, 1 - 1e-9, 400)))
@@ -43,8 +46,8 @@ def coverage(result: Any, /, *, ax: Axes | None = None) -> Axes:
 
 def temperature_scaling(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot the ensemble's log loss and ECE before and after scaling, on held-out examples."""
-    result = style.result_of(result, scaling.TemperatureScaling, scaling.temperature_scaling)
-    ax = style.axes(ax, "calibration error (top-label ECE)", style.UNITS["log"])
+    result = result_of(result, scaling.TemperatureScaling, scaling.temperature_scaling)
+    ax = style.axes(ax, "calibration error (top-label ECE)", axis_label(LogLoss.name))
     before, after = (result.ece_before, result.loss_before), (result.ece_after, result.loss_after)
     arrow = {"arrowstyle": "->", "color": GREY, "shrinkA": 6, "shrinkB": 6}
     if np.isfinite([before, after]).all():

@@ -8,17 +8,18 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from pacdiag._errors import Unavailable
 from pacdiag._words import count
+from pacdiag.losses.registry import LOSSES
 from pacdiag.measures import gap, members
 from pacdiag.plots import style
-from pacdiag.plots.style import BLUE, GREY, RED, SKY, UNITS
-
-_GAPS = {"log": "Jensen gap (nats)", "squared": "Jensen gap (label units²)"}
+from pacdiag.plots.colours import BLUE, GREY, RED, SKY
+from pacdiag.plots.inputs import result_of
+from pacdiag.report.loss_words import axis_label, with_unit
 
 
 def leave_one_out(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot what the ensemble loses without each member, with intervals, from most to least."""
-    result = style.result_of(result, members.LeaveOneOut, members.leave_one_out)
-    ax = style.axes(ax, f"change in {UNITS[result.loss]}", "member left out")
+    result = result_of(result, members.LeaveOneOut, members.leave_one_out)
+    ax = style.axes(ax, f"change in {axis_label(result.loss)}", "member left out")
     order = np.argsort(-result.costs, kind="stable")
     ax.axvline(0, color=GREY, linewidth=1)
     style.dots(ax, [result.names[m] for m in order], result.costs[order], result.intervals[order])
@@ -27,10 +28,10 @@ def leave_one_out(result: Any, /, *, ax: Axes | None = None) -> Axes:
 
 def size_curve(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot the loss against the number of members, with its range over the subsets tried."""
-    result = style.result_of(result, members.SizeCurve, members.size_curve)
+    result = result_of(result, members.SizeCurve, members.size_curve)
     if not np.isfinite(result.mean).any():
-        raise Unavailable("Subsets of every size have an infinite loss.")
-    ax = style.axes(ax, "members, equally weighted", UNITS[result.loss])
+        raise Unavailable("Subsets of every size have an infinite loss.", code="infinite_loss")
+    ax = style.axes(ax, "members, equally weighted", axis_label(result.loss))
     band = ax.fill_between(
         result.sizes, result.lowest, result.highest, color=SKY, alpha=0.35, linewidth=0
     )
@@ -41,16 +42,16 @@ def size_curve(result: Any, /, *, ax: Axes | None = None) -> Axes:
         ax.tick_params(which="minor", labelbottom=False)
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    infinite = " (where finite)" * (not np.isfinite(result.highest).all())
-    style.legend(ax, [(line, f"mean over subsets{infinite}"), (band, "range over those tried")])
+    caveat = "" if np.isfinite(result.highest).all() else " (where finite)"
+    style.legend(ax, [(line, f"mean over subsets{caveat}"), (band, "range over those tried")])
     return ax
 
 
 def prune(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot what the pruned ensemble costs on examples that did not choose it, with its interval."""
-    result = style.result_of(result, members.Pruned, members.prune)
-    ax = style.axes(ax, f"change in {UNITS[result.loss]}", "subset")
-    allowed = result.tolerance * (result.ensemble_loss if result.loss == "squared" else 1)
+    result = result_of(result, members.Pruned, members.prune)
+    ax = style.axes(ax, f"change in {axis_label(result.loss)}", "subset")
+    allowed = result.tolerance * LOSSES[result.loss].tolerance_unit(result.ensemble_loss)
     entries = [
         (ax.axvline(0, color=GREY, linewidth=1), f"all {len(result.weights):,} members"),
         (ax.axvline(allowed, color=RED, linestyle="--"), "tolerance"),
@@ -65,10 +66,13 @@ def prune(result: Any, /, *, ax: Axes | None = None) -> Axes:
 
 def gap_by_class(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot the Jensen gap of each true class from `gap_sources`, with intervals, largest first."""
-    result = style.result_of(result, gap.GapSources, gap.gap_sources)
+    result = result_of(result, gap.GapSources, gap.gap_sources)
     if not result.classes:
-        raise Unavailable("The gap by class needs class scores.")
-    ax, order = style.axes(ax, _GAPS[result.loss], "true class"), np.argsort(-result.class_gaps)
+        raise Unavailable("The gap by class needs class scores.", code="needs_other_input")
+    ax, order = (
+        style.axes(ax, with_unit("Jensen gap", result.loss), "true class"),
+        np.argsort(-result.class_gaps),
+    )
     names = [result.classes[k] for k in order]
     style.dots(ax, names, result.class_gaps[order], result.class_intervals[order])
     ax.set_xlim(left=0)
@@ -77,8 +81,8 @@ def gap_by_class(result: Any, /, *, ax: Axes | None = None) -> Axes:
 
 def largest_gaps(result: Any, /, *, ax: Axes | None = None) -> Axes:
     """Plot the examples with the largest Jensen gaps, from `gap_sources`."""
-    result = style.result_of(result, gap.GapSources, gap.gap_sources)
-    ax = style.axes(ax, _GAPS[result.loss], "example (row number, from 0)")
+    result = result_of(result, gap.GapSources, gap.gap_sources)
+    ax = style.axes(ax, with_unit("Jensen gap", result.loss), "example (row number, from 0)")
     style.dots(ax, result.examples, result.example_gaps)
     ax.set_xlim(0, 1.05 * ax.get_xlim()[1])
     return ax

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pacdiag
-from pacdiag.html.figures import EXHIBITS
+from pacdiag.html.figures import FIGURES
 from tests.helpers import noisy_logits
 from tests.report.test_report import KINDS
 
@@ -26,7 +26,7 @@ ODD_INPUTS = {
 @pytest.mark.parametrize("kind", ODD_INPUTS)
 def test_every_figure_is_there_or_has_a_reason(kind):
     page = pacdiag.diagnose(**ODD_INPUTS[kind]).to_html()
-    assert (page.count("<figure>") < len(EXHIBITS)) == ("Figures left out" in page)
+    assert (page.count("<figure>") < len(FIGURES)) == ("Figures left out" in page)
     assert ("<figure>" in page) == (kind != "out of bag")
     assert " nan" not in page
 
@@ -64,7 +64,7 @@ def test_in_a_browser(tmp_path, command):
         page.goto(path.as_uri())
         assert page.inner_text("h1") == "Regime: model combination"
         assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * len(
-            EXHIBITS
+            FIGURES
         )
         assert page.evaluate("document.documentElement.scrollWidth") <= 320
         assert all(name in page.inner_text("pre") for name in NAMES)

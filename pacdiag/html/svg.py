@@ -1,0 +1,30 @@
+"""A figure as an image that a page can hold."""
+
+import base64
+import io
+import warnings
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+
+_SETTINGS: Any = {
+    # Text stays text, so the browser finds fonts for scripts that matplotlib has none for.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "pacdiag",
+    # With either of these, removing a figure's layout engine would give it another.
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
+
+
+def data_url(figure: Any) -> str:
+    """Return the figure as SVG in a data URL. The figure keeps its layout from then on."""
+    with rc_context(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        # Left to lay out the figure, savefig would draw all of it twice.
+        dpi, figure.dpi = figure.dpi, FigureCanvasSVG(figure).fixed_dpi
+        figure.get_layout_engine().execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(stream := io.BytesIO(), format="svg", dpi=dpi, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"

@@ -1,0 +1,103 @@
+"""Users' names on a figure: as plain text, short enough to fit, and in fonts that have them."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, rcParams
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+
+from pacdiag._types import Floats
+from pacdiag._words import printable
+from pacdiag.plots.colours import PALE
+
+#: With more rows than this, only some are named.
+MOST_NAMED = 20
+_MOST_NAMED_POINTS = 12
+_LONGEST = 26
+#: How much of what all names share is kept before the first letter that differs.
+_CONTEXT = 8
+_WIDE_FONTS = (
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Hiragino Sans", "Microsoft YaHei",
+    "Malgun Gothic", "Arial Unicode MS", "Noto Sans Devanagari", "Noto Sans Thai", "Nirmala UI",
+)  # fmt: skip
+
+
+def plain(name: object) -> str:
+    """Return a name that matplotlib shows as it is, shortened if it is long."""
+    return plain_among([name], [0])[0]
+
+
+def plain_among(names: Sequence[object], shown: Iterable[int]) -> list[str]:
+    """Return `plain` forms of the names at these positions, which stay distinct from all others."""
+    texts = [printable(str(names[index])) for index in shown]
+    if any(len(text) > _LONGEST for text in texts):
+        short_forms = _short_forms({printable(str(name)) for name in names})
+        texts = [short_forms[text] if len(text) > _LONGEST else text for text in texts]
+    return [text.replace("$", r"\$") for text in texts]
+
+
+def _short_forms(texts: set[str]) -> dict[str, str]:
+    """Shorten all texts in the first way that keeps them distinct, or else in none."""
+    without_middles = {
+        text: f"{text[: _LONGEST // 2]}…{text[1 - _LONGEST // 2 :]}" for text in texts
+    }
+    shared = len(os.path.commonprefix(list(texts)))  # noqa: RUF071 (these are not paths)
+    if shared == min(map(len, texts)):  # no letter differs: one text starts all the others
+        shared = 0
+    start, dots = (shared - _CONTEXT, "…") if shared > _CONTEXT else (0, "")
+    differing_parts = {text: f"{dots}{text[start : start + _LONGEST - 2]}…" for text in texts}
+    for forms in without_middles, differing_parts:
+        if len(set(forms.values())) == len(texts):
+            return forms
+    return {text: text for text in texts}
+
+
+def fonts(texts: Sequence[str]) -> list[str]:
+    """Return the user's font and, for other scripts, whichever fallbacks are installed."""
+    if all(text.isascii() for text in texts):
+        return list(rcParams["font.family"])
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return [*rcParams["font.family"], *(name for name in _WIDE_FONTS if name in installed)]
+
+
+def name_ticks(axis: Axis, names: Sequence[object], most: int = MOST_NAMED, **text: Any) -> None:
+    """Name the rows or columns of an axis: all of them, or ``most`` at equal steps."""
+    shown = range(0, len(names), math.ceil(len(names) / most))
+    labels = plain_among(names, shown)
+    axis.set_ticks(list(shown), labels, fontsize="small", fontfamily=fonts(labels), **text)
+
+
+def name_points(ax: Axes, names: Sequence[object], points: Floats) -> None:
+    """Name a few points, each on its side towards the middle, and apart from the others' names."""
+    if len(names) > _MOST_NAMED_POINTS:
+        return
+    ax.autoscale_view()
+    taken: list[Floats] = []
+    for label, point in zip(plain_among(names, range(len(names))), points, strict=True):
+        if not np.isfinite(point).all():
+            continue
+        place = ax.transLimits.transform(point)
+        to_the_left = place[0] > 0.5
+        spot = place + np.array(
+            [-0.02 if to_the_left else 0.02, -0.045 if place[1] > 0.9 else 0.045]
+        )
+        step = np.array([0, -0.055 if place[1] > 0.5 else 0.055])
+        while any((abs(spot - other) < (0.3, 0.05)).all() for other in taken):
+            spot = spot + step
+        taken.append(spot)
+        was_moved = abs(spot - place)[1] > 0.06
+        ax.annotate(
+            label,
+            tuple(point),
+            tuple(spot),
+            textcoords="axes fraction",
+            ha="right" if to_the_left else "left",
+            va="center",
+            fontsize="small",
+            fontfamily=fonts([label]),
+            arrowprops={"arrowstyle": "-", "color": PALE, "shrinkA": 0} if was_moved else None,
+        )
