@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import pacdiag
 from tests.helpers import assert_same, noisy_logits
@@ -29,6 +30,21 @@ def padded_tokens():
     labels[::2, 3:] = labels[4:8] = -100
     logits[:, labels == -100] = np.nan
     return logits, {"labels": labels, "groups": np.arange(12), "ignore_label": -100}
+
+
+def columns_by_scipy(probs, labels, weights):
+    """Return the columns that `score` should make of float64 probabilities."""
+    mixture = np.tensordot(weights, probs, 1)
+    return {
+        "log_likelihoods": np.log(probs[:, np.arange(len(labels)), labels]),
+        "predicted": probs.argmax(-1),
+        "confidence": probs.max(-1),
+        "entropy": stats.entropy(probs, axis=-1),
+        "mixture_predicted": mixture.argmax(-1),
+        "mixture_confidence": mixture.max(-1),
+        "mixture_entropy": stats.entropy(mixture, axis=-1),
+        "mixture_brier": ((mixture - np.eye(probs.shape[-1])[labels]) ** 2).sum(-1),
+    }
 
 
 def assert_same_scores(found, expected, tolerance=1e-12, skip=()):

@@ -20,6 +20,19 @@ _MOST_COPIES = 64
 _T = TypeVar("_T")
 
 
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """tqdm without its side effects on the process, which even a hidden bar has.
+
+    It would leave a thread running, and its default lock makes a later call of
+    ``multiprocessing.set_start_method`` fail.
+    """
+
+    monitor_interval = 0
+
+
+_Bar.set_lock(threading.RLock())
+
+
 def run_pass(
     work: Callable[[Tile, slice], _T],
     predictions: Predictions,
@@ -53,7 +66,7 @@ def run_pass(
         tile = Tile(predictions, rows if examples is None else examples[rows], vars(memory))
         return work(tile, rows)
 
-    with tqdm(
+    with _Bar(
         desc="Reading class scores",
         total=n_rows,
         unit=" examples",

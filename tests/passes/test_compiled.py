@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
+from scipy import special
 
 import pacdiag
 from pacdiag.numerics import tiling
@@ -17,7 +17,7 @@ from pacdiag.passes.class_pass import class_pass
 from pacdiag.passes.pool import Pool
 from pacdiag.passes.temperature import fit_temperatures, tempered
 from tests.helpers import refused_with
-from tests.same_scores import predictions_of, refusal_of, unequal_members
+from tests.same_scores import columns_by_scipy, predictions_of, refusal_of, unequal_members
 
 numba = pytest.importorskip("numba")
 
@@ -57,19 +57,7 @@ def test_exp_is_good_to_an_ulp():
 def test_every_column_against_scipy(classes, dtype):
     logits, labels = unequal_members(classes)
     logits = np.asfortranarray(logits.astype(dtype))
-    logs = special.log_softmax(logits.astype(np.float64), -1)
-    probs = np.exp(logs)
-    mixture = np.tensordot(WEIGHTS, probs, 1)
-    expected = {
-        "log_likelihoods": logs[:, np.arange(len(labels)), labels],
-        "predicted": logits.argmax(-1),
-        "confidence": probs.max(-1),
-        "entropy": stats.entropy(probs, axis=-1),
-        "mixture_predicted": mixture.argmax(-1),
-        "mixture_confidence": mixture.max(-1),
-        "mixture_entropy": stats.entropy(mixture, axis=-1),
-        "mixture_brier": ((mixture - np.eye(classes)[labels]) ** 2).sum(-1),
-    }
+    expected = columns_by_scipy(special.softmax(logits.astype(np.float64), -1), labels, WEIGHTS)
     for name, found in columns(logits, labels).items():
         assert_allclose(found, expected[name], rtol=0, atol=3e-7, err_msg=name)
 

@@ -2,13 +2,13 @@
 
 import dataclasses
 import io
+import subprocess
 import sys
 import threading
 from functools import partial
 
 import numpy as np
 import pytest
-from tqdm import tqdm
 
 import pacdiag
 from pacdiag.passes import class_pass, log_probs, moments, run
@@ -111,7 +111,7 @@ class Terminal(io.StringIO):
 def test_progress_is_for_slow_passes_on_a_terminal(stream, slow, shown, monkeypatch):
     updates = []
 
-    class Bar(tqdm):
+    class Bar(run._Bar):
         def __init__(self, *, delay, **options):
             assert delay > 0
             super().__init__(delay=0 if slow else 1e6, **options)
@@ -121,7 +121,7 @@ def test_progress_is_for_slow_passes_on_a_terminal(stream, slow, shown, monkeypa
             super().update(n)
 
     monkeypatch.setenv("PACDIAG_THREADS", "3")
-    monkeypatch.setattr(run, "tqdm", Bar)
+    monkeypatch.setattr(run, "_Bar", Bar)
     monkeypatch.setattr(sys, "stderr", stream())
     pacdiag.score(LOGITS, LABELS)
     assert bool(sys.stderr.getvalue()) == shown
@@ -129,7 +129,16 @@ def test_progress_is_for_slow_passes_on_a_terminal(stream, slow, shown, monkeypa
     assert sum(n for _, n in updates) == len(LABELS)
 
 
+def test_a_pass_leaves_no_thread_and_chooses_no_way_to_start_processes():
+    code = (
+        "import multiprocessing, threading, pacdiag; pacdiag.score([[0.5, -1.0]], [0, 1]);"
+        "assert threading.active_count() == 1; multiprocessing.set_start_method('spawn')"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_a_slow_pass_needs_no_stderr(monkeypatch):
-    monkeypatch.setattr(run, "tqdm", lambda delay, **options: tqdm(**options))
+    bar = run._Bar
+    monkeypatch.setattr(run, "_Bar", lambda delay, **options: bar(**options))
     monkeypatch.setattr(sys, "stderr", None)
     assert pacdiag.score(LOGITS, LABELS).n_examples == len(LABELS)

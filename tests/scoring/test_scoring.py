@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import pacdiag
 from tests.helpers import assert_same, noisy_logits, refused_with
+from tests.same_scores import columns_by_scipy
 
 
 @pytest.mark.parametrize("classes", [2, 10, 48, 49, 300])
@@ -22,16 +23,7 @@ def test_every_column(classes, dtype, kind):
     probs = special.softmax(wide, -1) if kind == "logits" else wide / wide.sum(-1, keepdims=True)
     weights = np.array([0.1, 0.0, 0.2, 0.3, 0.4])
     mixture = np.tensordot(weights, probs, 1)
-    expected = {
-        "log_likelihoods": np.log(probs[:, np.arange(40), labels]),
-        "predicted": probs.argmax(-1),
-        "confidence": probs.max(-1),
-        "entropy": stats.entropy(probs, axis=-1),
-        "mixture_predicted": mixture.argmax(-1),
-        "mixture_confidence": mixture.max(-1),
-        "mixture_entropy": stats.entropy(mixture, axis=-1),
-        "mixture_brier": ((mixture - np.eye(classes)[labels]) ** 2).sum(-1),
-    }
+    expected = columns_by_scipy(probs, labels, weights)
     scores = pacdiag.score(**{kind: given}, labels=labels, weights=weights)
     tolerance = 1e-12 if dtype is np.float64 else 1e-6
     for name, values in expected.items():
