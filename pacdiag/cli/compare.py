@@ -46,7 +46,7 @@ def register(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pacdiag.files.formats.paths import short_names
+    from pacdiag.files.find import short_names
     from pacdiag.report.compare import compare
 
     names, sources = zip(*map(_name_and_source, args.ensembles), strict=True)

@@ -124,7 +124,7 @@ def _load_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def _find(sources: Sequence[str]) -> tuple[list[Path], bool]:
     """Return the files, and whether any of them holds saved scores."""
-    from pacdiag.files.formats.paths import find_files
+    from pacdiag.files.find import find_files
     from pacdiag.scoring.saving import holds_scores
 
     paths = find_files(sources)

@@ -1,7 +1,8 @@
 """Warnings that the rows of the files are not held out, independent or in one order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,16 @@ from pacdiag._errors import InputError
 from pacdiag._notes import Note
 from pacdiag._types import Array
 from pacdiag._words import count, some
-from pacdiag.files.align import id_keys, is_counter, may_identify
 from pacdiag.files.formats import usual_names
-from pacdiag.files.formats.array_file import ArrayFile
-from pacdiag.files.formats.tables import Table, folded
-from pacdiag.files.roles.sources import Source
+from pacdiag.files.formats.cells import folded
+from pacdiag.files.formats.column import Column
+from pacdiag.files.formats.suffixes import stem_of
+from pacdiag.files.formats.table import Table
+from pacdiag.files.roles.arrays import prediction_keys
+from pacdiag.files.roles.assign import Roles
+from pacdiag.files.roles.given import Input, Options
+from pacdiag.files.roles.groups import fold_keys, repeatable_keys, split_keys
+from pacdiag.files.roles.ids import is_counter, may_identify
 from pacdiag.predictions.rows import dependent_rows_warning
 
 #: With fewer different values, two columns may hold the same ones by chance, or be deciles.
@@ -22,118 +28,168 @@ _TRAINING = {"train", "training"}
 _IF_TRAINED = "If the members were trained on them, neither the verdict nor the guarantees hold."
 
 
-def sample_doubts(sources: Sequence[Source]) -> Iterator[str]:
-    """Warn of examples that the members have seen."""
-    splits = {source.split for source in sources if source.split}
+def in_sample_warnings(member_inputs: Sequence[Input], options: Options) -> Iterator[Note]:
+    """Warn of examples that the members have seen, and refuse a mixture of splits."""
+    keys_by_file = [
+        (source.file, [""] if isinstance(source.file, Table) else prediction_keys(source, options))
+        for source in member_inputs
+    ]
+    splits = {
+        split
+        for file, keys in keys_by_file
+        for key in keys
+        if (split := usual_names.split_of(key) or usual_names.split_of(stem_of(file.path)))
+    }
     if len(splits) > 1:
         raise InputError(
             f"The names say that these predictions are for different examples "
-            f"({some(sorted(splits))}). Give those of one held-out set."
+            f"({some(sorted(splits))}). Give those of one held-out set.",
+            code="mixed_splits",
+            splits=tuple(sorted(splits)),
         )
     if splits & _TRAINING:
-        yield f"The names say that these are training examples. {_IF_TRAINED}"
-    for source in sources:
-        if usual_names.is_posterior(source.key):
+        sentence = f"The names say that these are training examples. {_IF_TRAINED}"
+        yield Note("training_names", sentence)
+    for file, keys in keys_by_file:
+        if any(map(usual_names.is_posterior, keys)):
             yield Note(
                 "arviz_in_sample",
                 "ArviZ's log-likelihoods are usually in-sample: the draws were fitted to these "
                 "very observations. If so, neither the verdict nor the guarantees hold.",
             )
-        if isinstance(source.file, Table):
-            for key in _named(source.file, usual_names.SPLITS):
-                found = np.unique(source.file[key].astype(str)).tolist()
-                if _TRAINING & set(map(usual_names.split_of, found)):
-                    yield f"The column {key!r} marks some rows as training examples. {_IF_TRAINED}"
+        for key in split_keys(file):
+            column = file.column(key)
+            if column.is_text and _TRAINING & set(map(usual_names.split_of, column.text.spellings)):
+                sentence = f"The column {key!r} marks some rows as training examples. {_IF_TRAINED}"
+                yield Note("training_rows", sentence, column=key)
 
 
-def dependence_doubts(
-    files: Sequence[ArrayFile], id_key: str | None, grouped: bool
-) -> Iterator[str]:
+def dependence_warnings(member_inputs: Sequence[Input], options: Options) -> Iterator[Note]:
     """Warn of rows that are not independent examples."""
-    for file in files:
-        if not grouped:
-            for key in [*id_keys(file, id_key).values(), *_named(file, usual_names.GROUPS)]:
-                ids = np.asarray(file[key])
-                if 1 < (distinct := len(np.unique(ids))) < len(ids):
-                    yield dependent_rows_warning(
-                        f"The ids in {key!r} repeat: {count(len(ids), 'row')} have {distinct:,} "
-                        "different ones.",
-                        column=key,
-                    )
-        for key in _named(file, usual_names.FOLDS):
-            if len(np.unique(np.asarray(file[key]))) > 1:
-                yield (
+    for file in (source.file for source in member_inputs):
+        for key in repeatable_keys(file, options):
+            ids = file.column(key).as_ids()
+            if 1 < ids.n_distinct < ids.n_rows:
+                yield dependent_rows_warning(
+                    f"The ids in {key!r} repeat: {count(ids.n_rows, 'row')} have "
+                    f"{ids.n_distinct:,} different ones.",
+                    column=key,
+                )
+        for key in fold_keys(file):
+            if file.column(key).n_distinct > 1:
+                sentence = (
                     f"There is a fold column, {key!r}. Out-of-fold rows come from different "
                     "fits and may repeat, so p-values, intervals and guarantees do not hold."
                 )
+                yield Note("fold_column", sentence, column=key)
 
 
-def _named(file: ArrayFile, usual: Sequence[str]) -> list[str]:
-    return [key for key in file if usual_names.plain(key) in usual and not file.is_pickled(key)]
+class _Unmoved(NamedTuple):
+    """A table whose rows were matched as they stand."""
+
+    table: Table
+    unused: frozenset[str]
 
 
-def order_doubts(tables: Sequence[Table], id_key: str | None) -> Iterator[str]:
+def order_warnings(assigned: Sequence[tuple[Input, Roles]], id_key: str | None) -> list[Note]:
     """Find an unused column that lists the same values as another table does, in another order.
 
-    The rows of ``tables`` were matched as they stand. Such a column may hold ids or only ranks,
-    so it is refused, unless equal ids or labels speak for the positions.
+    Such a column may hold ids or only ranks, so it is refused, unless equal ids or labels speak
+    for the positions.
     """
-    unused = [key for table in tables for key in table.unused() if not usual_names.is_index(key)]
-    if len(tables) < 2 or not unused or id_key == "":
-        return
-    for (first, key), (other, own) in _reordered_columns(tables):
-        if id_key and first.matching(id_key) and other.matching(id_key):
+    tables = [
+        _Unmoved(source.file, frozenset(roles.unused))
+        for source, roles in assigned
+        if isinstance(source.file, Table) and not source.is_moved
+    ]
+    are_all_used = all(usual_names.is_index(key) for _, unused in tables for key in unused)
+    if len(tables) < 2 or are_all_used or id_key == "":
+        return []
+    for first, first_key, other, other_key in _reordered_columns(tables):
+        if id_key and first.table.matching(id_key) and other.table.matching(id_key):
             continue
         problem = (
-            f"{first.place(key)} and {other.place(own)} hold the same values in different orders"
+            f"{first.table.place(first_key)} and {other.table.place(other_key)} hold the same "
+            "values in different orders"
         )
-        same_name = "" if folded(key) == folded(own) else "give it one name in all tables and "
+        have_one_name = folded(first_key) == folded(other_key)
+        rename = "" if have_one_name else "give it one name in all tables and "
         advice = (
-            f"If that column identifies the examples, {same_name}pass id_key= (--id-key {key!r}). "
-            "If the rows are in one order already, pass id_key='' (--id-key '')."
+            f"If that column identifies the examples, {rename}pass id_key= (--id-key "
+            f"{first_key!r}). If the rows are in one order already, pass id_key='' (--id-key '')."
         )
-        shared = [name for name in first.used & other.used if not usual_names.is_index(name)]
-        shared = [name for name in shared if not is_counter(first.columns[name])]
-        if not any(np.array_equal(first.columns[name], other.columns[name]) for name in shared):
-            raise InputError(f"{problem}, so their rows may not match. {advice}")
-        yield f"{problem}, yet their rows were matched by position. {advice}"
-        return
+        columns, file = (first_key, other_key), str(other.table.path)
+        if not _vouch_for_order(first, other):
+            raise InputError(
+                f"{problem}, so their rows may not match. {advice}",
+                code="reordered_column",
+                file=file,
+                columns=columns,
+            )
+        sentence = f"{problem}, yet their rows were matched by position. {advice}"
+        return [Note("reordered_column", sentence, file=file, columns=columns)]
+    return []
 
 
-def _reordered_columns(
-    tables: Sequence[Table],
-) -> Iterator[tuple[tuple[Table, str], tuple[Table, str]]]:
-    earliest: dict[int, tuple[Table, list[str]]] = {}
-    for table in tables:
-        for contents, found in _columns_by_contents(table).items():
-            first, known = earliest.setdefault(contents, (table, found))
-            pairs = list(product(known, found))
-            namesakes = [(a, b) for a, b in pairs if folded(a) == folded(b)]
-            differing = [
-                (a, b)
-                for a, b in namesakes or pairs
-                if not np.array_equal(_comparable(first, a), _comparable(table, b))
+def _vouch_for_order(first: _Unmoved, other: _Unmoved) -> bool:
+    """Say whether the tables agree row by row in a used column that does more than count."""
+    for key, column in first.table.columns.items():
+        is_used = key in other.table and key not in first.unused and key not in other.unused
+        is_telling = is_used and not usual_names.is_index(key) and not is_counter(column)
+        if is_telling and np.array_equal(column.values, other.table.columns[key].values):
+            return True
+    return False
+
+
+def _reordered_columns(tables: Sequence[_Unmoved]) -> Iterator[tuple[_Unmoved, str, _Unmoved, str]]:
+    """Yield the pairs of columns with the same values in different orders, if either is unused."""
+    earliest: dict[Hashable, tuple[_Unmoved, list[str]]] = {}
+    for other in tables:
+        for contents, other_keys in _columns_by_contents(other).items():
+            first, first_keys = earliest.setdefault(contents, (other, other_keys))
+            if first is other:
+                continue
+            namesakes = [
+                (first_key, other_key)
+                for first_key in first_keys
+                for other_key in other.table.by_folded_name.get(folded(first_key), ())
+                if other_key in other_keys
             ]
+            pairs = namesakes or list(product(first_keys, other_keys))
+            differing = [
+                (first_key, other_key)
+                for first_key, other_key in pairs
+                if not np.array_equal(
+                    _comparable(first.table.columns[first_key]),
+                    _comparable(other.table.columns[other_key]),
+                )
+            ]
+            # Under different names, one pair in the same order explains the rest.
             if namesakes or differing == pairs:
-                for a, b in differing:
-                    if a not in first.used or b not in table.used:
-                        yield (first, a), (table, b)
+                for first_key, other_key in differing:
+                    if first_key in first.unused or other_key in other.unused:
+                        yield first, first_key, other, other_key
 
 
-def _columns_by_contents(table: Table) -> dict[int, list[str]]:
-    """Group the columns that could tell the rows apart, by a hash of their sorted values."""
-    found: dict[int, list[str]] = {}
-    for key, column in table.columns.items():
-        if usual_names.is_index(key) or (key in table.used and not may_identify(column)):
+def _columns_by_contents(unmoved: _Unmoved) -> dict[Hashable, list[str]]:
+    """Group the columns that could tell the rows apart, by a hash of their values in any order."""
+    keys_by_contents: dict[Hashable, list[str]] = {}
+    for key, column in unmoved.table.columns.items():
+        if usual_names.is_index(key) or not (key in unmoved.unused or may_identify(column)):
             continue
-        values = np.sort(_comparable(table, key))
-        distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
-        is_unique = distinct == len(values) and not usual_names.is_usual(key)
-        if is_unique or distinct >= _TELLING_VALUES:
-            found.setdefault(hash(tuple(values.tolist())), []).append(key)
-    return found
+        is_unique = column.n_distinct == column.n_rows and not usual_names.is_usual(key)
+        if is_unique or column.n_distinct >= _TELLING_VALUES:
+            keys_by_contents.setdefault(_hash_in_any_order(column), []).append(key)
+    return keys_by_contents
 
 
-def _comparable(table: Table, key: str) -> Array:
-    column = table.columns[key]
-    return np.nan_to_num(column) if column.dtype.kind == "f" else column
+def _hash_in_any_order(column: Column) -> int:
+    if column.is_text:
+        counts = np.bincount(column.text.codes).tolist()
+        return hash(frozenset(zip(column.text.spellings, counts, strict=True)))
+    ordered = np.sort(_comparable(column).astype(np.float64)) + 0.0  # the sum turns -0.0 into 0.0
+    return hash(ordered.tobytes())
+
+
+def _comparable(column: Column) -> Array:
+    return np.nan_to_num(column.values) if column.values.dtype.kind == "f" else column.values

@@ -1,155 +1,226 @@
-"""The labels and groups in the files. All their copies must agree."""
+"""Reading the labels and the groups. All their copies must agree."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pacdiag._errors import InputError
+from pacdiag._notes import Note
 from pacdiag._types import Array
 from pacdiag._words import count, some
 from pacdiag.files.align import MISALIGNED
-from pacdiag.files.find import Opened, is_file
-from pacdiag.files.formats import usual_names
+from pacdiag.files.formats import cells
 from pacdiag.files.formats.array_file import ArrayFile
-from pacdiag.files.formats.tables import Table
-from pacdiag.files.roles.columns import (
-    CHOOSE_LABELS,
-    class_values,
-    column_order,
+from pacdiag.files.formats.column import Column
+from pacdiag.files.formats.table import Table
+from pacdiag.files.opening import is_file
+from pacdiag.files.roles.arrays import label_keys
+from pacdiag.files.roles.given import Input, KnownLabels, Options
+from pacdiag.files.roles.groups import free_keys, group_keys
+from pacdiag.files.roles.label_columns import (
+    as_class_names,
     label_columns,
-    submitted,
+    numeral_classes,
+    submitted_column,
 )
-from pacdiag.files.roles.sources import Source
+from pacdiag.files.roles.spelling import class_values, column_order
 from pacdiag.predictions.arrays import as_array
 from pacdiag.predictions.labels import simplest_labels
+from pacdiag.predictions.rows import is_ignored
+
+_SAMPLE_CELLS = 200
 
 
-class Labels(NamedTuple):
-    """One copy of the labels. Those in several columns of a table have the columns' names."""
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One copy of the labels.
+
+    ``names`` are those of the columns, where a table has the labels in several. ``distinct`` are
+    the different labels, where they are known already.
+    """
 
     place: str
     values: Array
     names: list[Any] | None = None
+    distinct: Array | None = None
 
-    def in_order(self, classes: Sequence[Any] | None, notes: list[str]) -> Array:
+    def in_order(self, classes: Sequence[Any] | None, notes: list[Note]) -> Array:
         """Return the labels, with their columns in the order of the classes if those have names."""
         if not (self.names and classes):
             return simplest_labels(self.values)
         if order := column_order(self.names, classes):
             return simplest_labels(self.values[:, order])
         notes.append(
-            f"Matched the label columns {some(self.names)} with {some(classes)} by position."
+            Note(
+                "label_columns_by_position",
+                f"Matched the label columns {some(self.names)} with {some(classes)} by position.",
+                columns=tuple(map(str, self.names)),
+                classes=tuple(map(str, classes)),
+            )
         )
         return simplest_labels(self.values)
 
 
-def find_labels(
-    sources: Sequence[Source],
-    opened: Opened,
-    labels: Any,
-    labels_keys: Sequence[str],
-    may_lack: bool,
-    notes: list[str],
-) -> Labels | None:
-    """Return the first copy of the labels. ``may_lack`` allows empty cells."""
-    copies = []
-    if labels is not None and not is_file(labels):
-        copies.append(Labels("labels=", as_array(labels, "labels")))
-    places: dict[str, tuple[ArrayFile, str]] = {}  # the sources of one file may share their labels
-    for source in [*sources, *(Source(file, "", "") for file in opened.labels)]:
-        file, only_labels = source.file, not source.name
-        if not isinstance(file, Table):
-            if (key := _labels_key(source, labels_keys, only_labels)) is not None:
-                places[file.place(key)] = file, key
-        elif only_labels or not (column := submitted(file)):
-            copies += _in_table(file, labels_keys, only_labels, may_lack, notes)
-        elif labels is None and not opened.labels:
-            raise InputError(
-                f"{file.place(column)}: no column is left for the predictions. If this one "
-                "holds them, give the labels with labels= (--labels)."
-            )
-    for place, (file, key) in places.items():
-        copies.append(Labels(place, as_array(file[key], f"{place} (the labels)")))
+def read_labels(
+    inputs: Sequence[Input], options: Options, notes: list[Note]
+) -> tuple[Labels | None, KnownLabels]:
+    """Return the first copy of the labels, and what they say about the predictions."""
+    member_files = [source.file for source in inputs if source.holds_predictions]
+    numerals = numeral_classes([f for f in member_files if isinstance(f, Table)], options)
+    copies = list(_copies(inputs, options, numerals, notes))
     if not copies:
-        sources[0].file.require(labels_keys)
-        return None
-    _check_agree([(copy.place, copy.in_order(copies[0].names, [])) for copy in copies], "labels")
+        member_files[0].require(options.labels_keys)
+        return None, KnownLabels(numerals=numerals)
+    first = copies[0]
     if len(copies) > 1:
-        notes.append(f"The {len(copies)} copies of the labels agree.")
-    return copies[0]
+        _check_agree([(copy.place, copy.in_order(first.names, [])) for copy in copies], "labels")
+        sentence = f"The {len(copies)} copies of the labels agree."
+        notes.append(Note("labels_agree", sentence, copies=len(copies)))
+
+    values = simplest_labels(first.values)
+    distinct = np.unique(values if first.distinct is None else first.distinct)
+    ignored = is_ignored(values, options.ignore_label)
+    return first, KnownLabels(
+        values=values,
+        seen=distinct[~is_ignored(distinct, options.ignore_label)],
+        n_columns=len(first.names or ()),
+        ignored=np.asarray(ignored.all(axis=1)) if ignored.ndim == 2 else ignored,
+        numerals=numerals,
+    )
 
 
-def _labels_key(source: Source, labels_keys: Sequence[str], only_labels: bool) -> str | None:
-    file = source.file
-    if only_labels and len(file) == 1:
-        return next(iter(file))
-    key = labels_keys[0] if labels_keys else source.beside(usual_names.LABELS, CHOOSE_LABELS)
-    if only_labels:
-        file.require([key or "labels"])
-    return key if key in file else None
-
-
-def _in_table(
-    table: Table, labels_keys: Sequence[str], only_labels: bool, may_lack: bool, notes: list[str]
+def _copies(
+    inputs: Sequence[Input], options: Options, numerals: frozenset[str], notes: list[Note]
 ) -> Iterator[Labels]:
-    if not (columns := label_columns(table, labels_keys, only_labels)):
-        return
-    noun = "column" if len(columns) == 1 else "columns"
-    notes.append(f"Took the labels from the {noun} {some([*columns], 10)}.")
-    values = [table.labels(key, may_lack) for key in columns]
-    if len(values) == 1:
-        yield Labels(table.place(*columns), values[0])
-    else:
-        names = class_values([*columns.values()]) or list(range(len(values)))
-        yield Labels(str(table), np.column_stack(values), names)
+    if options.labels is not None and not is_file(options.labels):
+        yield Labels("labels=", as_array(options.labels, "labels"))
+    are_given = options.labels is not None or any(one.purpose == "labels" for one in inputs)
+    for source in inputs:
+        if not isinstance(table := source.file, Table):
+            continue
+        if columns := label_columns(source, table, options):
+            noun = "column" if len(columns) == 1 else "columns"
+            sentence = f"Took the labels from the {noun} {some([*columns], 10)}."
+            notes.append(Note("labels_column", sentence, columns=tuple(columns)))
+            yield _from_columns(table, columns, options, numerals)
+        elif source.holds_predictions and not are_given:
+            _check_not_submission(source, options)
+    for source in inputs:
+        if not isinstance(file := source.file, Table):
+            for key in label_keys(source, options):
+                yield Labels(
+                    file.place(key), as_array(file[key], f"{file.place(key)} (the labels)")
+                )
 
 
-def find_groups(opened: Opened, groups: Any, notes: list[str]) -> Any:
-    """Return the ids that ``groups`` holds or names."""
-    if opened.groups:
-        found = [(file, _groups_key(file)) for file in opened.groups]
-    elif isinstance(groups, str):
-        found = [(file, key) for file in opened for key in file.matching(groups)]
-    else:
-        return groups
-    if not found:
-        file = opened.members[0][1]
+def _check_not_submission(source: Input, options: Options) -> None:
+    if key := submitted_column(free_keys(source, options)):
         raise InputError(
-            f"groups= (--groups) names {groups!r}, which is no file, and no column or array "
-            f"of {file}; that has {some([*file], 20)}."
+            f"{source.file.place(key)}: no column is left for the predictions. If this one "
+            "holds them, give the labels with labels= (--labels).",
+            code="needs_labels",
+            file=str(source.file.path),
+            column=key,
         )
-    copies = [(file.place(key), as_array(file[key], file.place(key))) for file, key in found]
+
+
+def _from_columns(
+    table: Table, names_by_key: dict[str, str], options: Options, numerals: frozenset[str]
+) -> Labels:
+    if len(names_by_key) == 1:
+        (key,) = names_by_key
+        column = _label_column(table, key, options, numerals)
+        distinct = column.text.spellings.astype(str) if column.is_text else None
+        return Labels(table.place(key), column.to_array(), distinct=distinct)
+
+    values = [_label_column(table, key, options, frozenset()).to_array() for key in names_by_key]
+    names = class_values([*names_by_key.values()], numerals) or list(range(len(values)))
+    listed = options.classes.values
+    are_list_entries = all(table.columns[key].is_list_entry for key in names_by_key)
+    if are_list_entries and listed and len(listed) == len(names):
+        names = list(listed)  # a list follows classes=, as an array does
+    return Labels(str(table), np.column_stack(values), names)
+
+
+def _label_column(table: Table, key: str, options: Options, numerals: frozenset[str]) -> Column:
+    column = table.columns[key]
+    if column.is_text:
+        first_cells = column.text.cells(slice(_SAMPLE_CELLS))
+        if all(cell[:1] + cell[-1:] == "[]" for cell in first_cells):
+            raise InputError(
+                f"{table.place(key)}: each cell holds a list. For tokens, save a row a token, or "
+                "Parquet or JSON Lines with the lists 'labels' and 'logits'. For multi-label data, "
+                "save a column of 0 and 1 for each label.",
+                code="lists_as_labels",
+                file=str(table.path),
+                column=key,
+            )
+        if not numerals and column.holds_numbers and cells.decimal_mark(first_cells):
+            table.numbers(key)  # fractions among text are targets, and this names the faulty cell
+    column = as_class_names(column, numerals, options.ignore_label)
+    if options.ignore_label is None:
+        value = "''" if column.is_text else "nan"
+        table.check_filled(key, column, f", or pass ignore_label={value} (--ignore-label={value})")
+    return column
+
+
+def read_groups(inputs: Sequence[Input], options: Options, notes: list[Note]) -> Any:
+    """Return the ids that the option ``groups`` holds or names."""
+    if not is_file(options.groups):
+        return options.groups
+    holders = [(one.file, key) for one in inputs for key in group_keys(one, options)]
+    if not holders:
+        file = inputs[0].file
+        raise InputError(
+            f"groups= (--groups) names {options.groups!r}, which is no file, and no column or "
+            f"array of {file}; that has {some([*file], 20)}.",
+            code="no_such_key",
+            file=str(file.path),
+            key=options.groups,
+            option="groups",
+        )
+    copies = [(file.place(key), _group_ids(file, key)) for file, key in holders]
     _check_agree(copies, "groups")
-    place, ids = copies[0]
-    notes.append(f"Took the groups from {place}.")
-    return ids
+    file, key = holders[0]
+    sentence = f"Took the groups from {file.place(key)}."
+    notes.append(Note("groups_column", sentence, key=key, file=str(file.path)))
+    return copies[0][1]
 
 
-def _groups_key(file: ArrayFile) -> str:
-    named = [key for key in file if usual_names.plain(key) in usual_names.GROUPS]
-    found = named or [key for key in file.unused() if not usual_names.is_index(key)] or list(file)
-    if len(found) != 1:
-        raise InputError(f"{file}: which of {some([*file], 20)} holds the groups? Name it 'group'.")
-    return found[0]
+def _group_ids(file: ArrayFile, key: str) -> Array:
+    if not isinstance(file, Table):
+        return as_array(file[key], file.place(key))
+    column = file.columns[key]
+    is_name = column.is_written and column.has_fractions  # such as the section 1.10
+    return (column.as_text() if is_name else column.as_ids()).to_array()
 
 
 def _check_agree(copies: Sequence[tuple[str, Array]], what: str) -> None:
     first_place, first = copies[0]
     for place, copy in copies[1:]:
-        start = f"The {what} in {place} differ from those in {first_place}"
+        problem = f"The {what} in {place} differ from those in {first_place}"
+        facts: dict[str, Any] = {"places": (place, first_place)}
         if copy.shape != first.shape:
-            raise InputError(f"{start}: there are {copy.size:,} against {first.size:,}.")
-        a, b = copy.ravel(), first.ravel()
-        if "U" in (a.dtype.kind, b.dtype.kind):
-            a, b = a.astype(str), b.astype(str)
-        differ = a != b
-        if a.dtype.kind == b.dtype.kind == "f":  # one may have passed through float32, or text
-            precision = max(1e-6, *(float(np.finfo(own.dtype).eps) for own in (a, b)))
-            differ = ~np.isclose(a, b, rtol=precision, atol=0, equal_nan=True)
+            raise InputError(
+                f"{problem}: there are {copy.size:,} against {first.size:,}.",
+                code=f"{what}_differ",
+                **facts,
+            )
+        here, there = copy.ravel(), first.ravel()
+        if "U" in (here.dtype.kind, there.dtype.kind):
+            here, there = here.astype(str), there.astype(str)
+        differ = here != there
+        if here.dtype.kind == there.dtype.kind == "f":  # one may have passed through float32
+            precision = max(1e-6, *(float(np.finfo(a.dtype).eps) for a in (here, there)))
+            differ = ~np.isclose(here, there, rtol=precision, atol=0, equal_nan=True)
         if differ.any():
             row = int(differ.argmax())
             raise InputError(
-                f"{start} in {differ.sum():,} of {count(len(a), 'row')}, first in row {row} "
-                f"({a[row].item()!r} against {b[row].item()!r}). {MISALIGNED}"
+                f"{problem} in {differ.sum():,} of {count(len(here), 'row')}, first in row {row} "
+                f"({here[row].item()!r} against {there[row].item()!r}). {MISALIGNED}",
+                code=f"{what}_differ",
+                row=row,
+                **facts,
             )

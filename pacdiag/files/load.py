@@ -6,20 +6,23 @@ from typing import Any, cast
 import numpy as np
 
 from pacdiag._errors import InputError, check_choice
-from pacdiag._types import KINDS, Kind
+from pacdiag._notes import Note
+from pacdiag._types import KINDS, Array, Kind
 from pacdiag._words import some
-from pacdiag.files.checks import dependence_doubts, order_doubts, sample_doubts
-from pacdiag.files.find import open_all
+from pacdiag.files.align import align_rows, row_ids, settle_headers
+from pacdiag.files.checks import dependence_warnings, in_sample_warnings, order_warnings
+from pacdiag.files.classes import in_class_order
 from pacdiag.files.formats import usual_names
-from pacdiag.files.labels import find_groups, find_labels
-from pacdiag.files.members import in_class_order, kind_notes, read_masks, read_members
-from pacdiag.files.roles.columns import Wanted
+from pacdiag.files.labels import Labels, read_groups, read_labels
+from pacdiag.files.members import kind_notes, read_masks, read_members
+from pacdiag.files.opening import open_inputs
+from pacdiag.files.roles.assign import Roles, assign_roles
+from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.inference import check_not_binary_stack
-from pacdiag.files.roles.sources import Source, find_sources
+from pacdiag.files.roles.layouts import ColumnLayout
 from pacdiag.predictions.assemble import assemble
-from pacdiag.predictions.labels import read_classes, simplest_labels
+from pacdiag.predictions.labels import read_classes
 from pacdiag.predictions.predictions import Predictions
-from pacdiag.predictions.rows import is_ignored
 
 
 def load(
@@ -34,6 +37,7 @@ def load(
     labels_key: str | Sequence[str] | None = None,
     id_key: str | None = None,
     member_key: str | None = None,
+    encoding: str | None = None,
 ) -> Predictions:
     """Read saved predictions from array files, tables or DataFrames.
 
@@ -67,6 +71,9 @@ def load(
     id_key, member_key : str, optional
         Likewise, the column by which rows are joined, and the one that names each row's member.
         An empty name says that there is no such column.
+    encoding : str, optional
+        The encoding of every text file, such as ``"cp1251"``. By default, text that is not Unicode
+        is read as cp1252, with a note.
 
     Returns
     -------
@@ -81,65 +88,114 @@ def load(
     """
     if kind is not None:
         check_choice("kind", kind, KINDS)
-    given_kind = cast("Kind | None", kind)
-    chosen, labels_keys = _listed(key), _listed(labels_key)
-
-    notes: list[str] = []
-    opened = open_all(files, labels, groups, labels_keys, id_key, member_key, notes)
-    groups = find_groups(opened, groups, notes)
-    sources = list(find_sources(opened.members, given_kind, chosen, labels_keys, notes))
-    doubts = [
-        *opened.doubts,
-        *sample_doubts(sources),
-        *dependence_doubts([file for _, file in opened.members], id_key, groups is not None),
-    ]
-    found = find_labels(sources, opened, labels, labels_keys, ignore_label is not None, notes)
-
-    truth = None if found is None else simplest_labels(found.values)
-    width = found.values.shape[1] if found and found.names else 0
-    seen = ignored = None
-    if truth is not None:
-        left_out = is_ignored(truth, ignore_label)
-        seen = np.unique(truth[~left_out])
-        ignored = np.asarray(left_out.all(axis=1)) if left_out.ndim == 2 else left_out
-    wanted = Wanted(chosen, given_kind, read_classes(classes), member_axis, seen, width, ignored)
-    members = [m for s in sources for m in read_members(s, wanted, truth, len(sources) == 1, notes)]
-    members, named = in_class_order(members, wanted, notes)
-    if found and found.names:
-        named = named or found.names
-        truth = found.in_order(wanted.classes.values or named, notes)
-        named = [str(name) for name in named]  # one-hot rows gave indices, not values
-    if named and wanted.classes.values is None and wanted.classes.size in (None, len(named)):
-        classes = named
-    if len(members) == 1 and classes is None and member_axis is None:
-        check_not_binary_stack(members[0].values, truth, members[0].place)
-
-    masks = [mask for source in sources for mask in read_masks(source, member_axis)]
-    doubts += order_doubts(opened.unmoved, id_key)
-    without = [m.name for m in members if m.scales is None]
-    if 0 < len(without) < len(members):
-        raise InputError(f"Some members have scales, but not {some(without)}. Give all or none.")
-    return assemble(
-        [m.name for m in members],
-        [m.kind for m in members],
-        [m.values for m in members],
-        truth,
-        [m.scales for m in members if m.scales is not None] or None,
-        classes,
-        list(dict.fromkeys([*kind_notes(members), *notes, *_unused(sources)])),
-        list(dict.fromkeys(doubts)),
-        out_of_bag=masks or None,
+    options = Options(
+        labels=labels,
         groups=groups,
+        kind=cast("Kind | None", kind),
+        classes=read_classes(classes),
+        member_axis=member_axis,
         ignore_label=ignore_label,
+        keys=_listed(key),
+        labels_keys=_listed(labels_key),
+        id_key=id_key,
+        member_key=member_key,
+        encoding=None if encoding is None else _checked_encoding(encoding),
+    )
+    notes: list[Note] = []
+    inputs, warnings = settle_headers(open_inputs(files, options, notes), options)
+    inputs = align_rows(inputs, options, notes)
+    notes += [note for source in inputs for note in source.file.notes]
+    group_ids = read_groups(inputs, options, notes)
+    member_inputs = [source for source in inputs if source.holds_predictions]
+    warnings += in_sample_warnings(member_inputs, options)
+    warnings += dependence_warnings(member_inputs, options)
+
+    # The labels come first, since their values are evidence of what the other columns are.
+    label_notes: list[Note] = []
+    saved_labels, known_labels = read_labels(inputs, options, label_notes)
+    assigned = [
+        (source, assign_roles(source, options, known_labels, len(member_inputs) == 1))
+        for source in inputs
+    ]
+    notes += [*_array_notes(assigned), *label_notes, *_column_notes(assigned)]
+    members = read_members(assigned, options, known_labels)
+    members, class_names = in_class_order(members, options, known_labels, notes)
+    truth = known_labels.values
+    if saved_labels and saved_labels.names:
+        truth, class_names = _from_label_columns(saved_labels, class_names, options, notes)
+    is_open = options.classes.values is None  # at most the number of classes was given
+    if class_names and is_open and options.classes.size in (None, len(class_names)):
+        classes = class_names
+    if len(members) == 1 and classes is None and member_axis is None:
+        check_not_binary_stack(members[0].values, truth, members[0].where)
+    warnings += order_warnings(assigned, id_key)
+
+    return assemble(
+        [member.name for member in members],
+        [member.kind for member in members],
+        [member.values for member in members],
+        truth,
+        [member.scales for member in members if member.scales is not None] or None,
+        classes,
+        list(dict.fromkeys([*kind_notes(members), *notes, *_unused_notes(assigned)])),
+        list(dict.fromkeys(warnings)),
+        out_of_bag=read_masks(assigned, member_axis) or None,
+        groups=group_ids,
+        ignore_label=ignore_label,
+        row_ids=row_ids(inputs),
     )
 
 
-def _listed(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names or ()]
+def _listed(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names or ()))
 
 
-def _unused(sources: Sequence[Source]) -> Iterator[str]:
+def _checked_encoding(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"encoding (--encoding) must name an encoding, such as 'cp1251'; got {encoding!r}.",
+            code="bad_option",
+            option="encoding",
+        ) from None
+    return encoding
+
+
+def _from_label_columns(
+    labels: Labels, class_names: list[Any] | None, options: Options, notes: list[Note]
+) -> tuple[Array, list[Any]]:
+    """Return one-hot or multi-label columns in the order of the classes, and the classes."""
+    class_names = class_names or labels.names or []
+    listed = options.classes.values
+    truth = labels.in_order(listed or class_names, notes)
+    # One-hot rows give indices, which must not be looked up among classes that are numbers.
+    if listed and truth.ndim == 1 and len(listed) == labels.values.shape[1]:
+        truth = truth if isinstance(listed[0], str) else np.array(listed)[truth]
+    return truth, [str(name) for name in class_names]
+
+
+def _array_notes(assigned: Sequence[tuple[Input, Roles]]) -> Iterator[Note]:
+    for source, roles in assigned:
+        if len(roles.layouts) > 1:
+            path, keys = source.file.path, roles.predictions
+            sentence = f"Took the arrays {some(keys)} of {path.name} as members."
+            yield Note("member_arrays", sentence, keys=keys, file=str(path))
+
+
+def _column_notes(assigned: Sequence[tuple[Input, Roles]]) -> Iterator[Note]:
+    for _, roles in assigned:
+        yield from (layout.note for layout in roles.layouts if isinstance(layout, ColumnLayout))
+
+
+def _unused_notes(assigned: Sequence[tuple[Input, Roles]]) -> Iterator[Note]:
     for noun in "array", "column":
-        found = [key for s in sources if s.file.noun == noun for key in s.file.unused()]
-        if found := [key for key in dict.fromkeys(found) if not usual_names.is_index(key)]:
-            yield f"Did not use the {noun}s {some(found, 10)}."
+        unused = dict.fromkeys(
+            key
+            for source, roles in assigned
+            if source.holds_predictions and source.file.noun == noun
+            for key in roles.unused
+            if not usual_names.is_index(key)
+        )
+        if keys := tuple(unused):
+            yield Note(f"unused_{noun}s", f"Did not use the {noun}s {some(keys, 10)}.", keys=keys)

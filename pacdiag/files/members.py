@@ -1,171 +1,180 @@
-"""Members from the arrays of a file, or from the columns of a table."""
+"""Reading the members from the arrays of a file, or from the columns of a table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pacdiag._errors import InputError
-from pacdiag._types import CLASS_SCORES, Array, Kind
+from pacdiag._notes import Note
+from pacdiag._types import Array, Kind
 from pacdiag._words import some
-from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.array_file import ArrayFile
-from pacdiag.files.formats.paths import stem_of
-from pacdiag.files.formats.tables import Table
-from pacdiag.files.roles.columns import Wanted, column_order, polarity, spelled
-from pacdiag.files.roles.inference import infer_kind, is_stacked
-from pacdiag.files.roles.layouts import read_block
-from pacdiag.files.roles.sources import Source
+from pacdiag.files.formats.table import Table
+from pacdiag.files.roles.arrays import ArrayLayout
+from pacdiag.files.roles.assign import Roles
+from pacdiag.files.roles.given import Input, KnownLabels, Options
+from pacdiag.files.roles.inference import Where, infer_kind
+from pacdiag.files.roles.label_columns import as_class_names
+from pacdiag.files.roles.layouts import ColumnLayout
 from pacdiag.predictions.arrays import as_array, as_member, split_members
 from pacdiag.predictions.shapes import split_scales
 
 _KIND_WORDS = {"probs": "probabilities", "means": "regression means", "votes": "hard votes"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Member:
-    name: str
-    place: str
+    """``evidence`` says why the kind was inferred, and is None if it was given or named."""
+
+    where: Where
     kind: Kind
     values: Array
     scales: Array | None
     evidence: str | None
     classes: Sequence[Any] | None
 
+    @property
+    def name(self) -> str:
+        return self.where.member
+
+
+class _Block(NamedTuple):
+    """What one layout holds. ``part_names`` is empty if it is one member, and no stack."""
+
+    name: str
+    place: str
+    arrays: Sequence[Array]
+    part_names: Sequence[str]
+    classes: Sequence[Any] | None
+
 
 def read_members(
-    source: Source, wanted: Wanted, labels: Array | None, alone: bool, notes: list[str]
-) -> Iterator[Member]:
-    """``alone`` says that this source is all the input."""
-    file, place = source.file, source.file.place(source.key)
-    scales: Sequence[Array] = ()
-    if isinstance(file, Table):
-        block = read_block(file, wanted)
-        notes.append(block.note)
-        arrays, scales, classes = block.values, block.scales, block.class_names
-        kind, parts = block.kind, block.member_names
-    else:
-        kind = wanted.kind or usual_names.kind_of(source.key or stem_of(file.path))
-        axis = 0 if usual_names.is_posterior(source.key) else wanted.member_axis
-        array = as_member(file[source.key], place)
-        if array.ndim == 0 or array.size == 0:
-            raise InputError(f"{place}: holds no predictions; it is empty, of shape {array.shape}.")
-        arrays, parts, classes = [array], None, _stored(file, usual_names.CLASSES)
-        if axis is not None or is_stacked(array, kind, labels, alone, place):
-            arrays = split_members(array, place, axis or 0, text=True)[1]
-            stored = _stored(file, usual_names.NAMES, len(arrays)) or range(len(arrays))
-            parts = [str(name) for name in stored]
+    assigned: Sequence[tuple[Input, Roles]], options: Options, labels: KnownLabels
+) -> list[Member]:
+    """Return the members of all files of predictions. Large arrays stay on disk."""
+    layouts = [(source, layout) for source, roles in assigned for layout in roles.layouts]
+    n_files = sum(source.holds_predictions for source, _ in assigned)
+    members: list[Member] = []
+    for source, layout in layouts:
+        file = source.file
+        if isinstance(layout, ArrayLayout):
+            name = layout.name or source.name
+            if layout.name and n_files > 1:
+                name = f"{source.name}/{layout.name}"
+            block = _read_array(file, layout, name)
+        else:
+            assert isinstance(file, Table)
+            file = file.overwriting(labels.ignored)
+            block = _read_columns(file, layout, source.name, options, labels)
+        members += _members_of(block, file, layout, labels, is_alone=len(layouts) == 1)
 
-    names = [p if alone else f"{source.name}/{p}" for p in parts] if parts else [source.name]
-    for m, (name, values) in enumerate(zip(names, arrays, strict=True)):
-        where = f"{place}, member {name!r}" if parts else place
-        own, evidence = (kind, None) if kind else infer_kind(values, labels, wanted.seen, where)
-        if own == "means" and labels is not None and np.array_equal(values, labels):
-            raise InputError(
-                f"{where}: it equals the labels, so it is no prediction. Leave it out."
-            )
-        if m == 0 and own == "means" and not scales and (key := source.beside(usual_names.SCALES)):
-            saved = np.asarray(file[key])
-            scales = (
-                split_scales(saved, names, arrays, wanted.member_axis or 0) if parts else [saved]
-            )
-        has_scales = own == "means" and len(scales) == len(arrays)
-        yield Member(name, where, own, values, scales[m] if has_scales else None, evidence, classes)
-
-
-def _stored(file: ArrayFile, usual: Sequence[str], size: int | None = None) -> list[Any] | None:
-    """Return a list of names, if it is there and can be read; pandas pickles its text."""
-    for key in (*usual, *(f"{name}_" for name in usual)):  # scikit-learn's classes_
-        fits = key in file and len(file.shape(key)) == 1 and size in (None, file.shape(key)[0])
-        if fits and not file.is_pickled(key):
-            return list(as_array(file[key], file.place(key)).tolist())
-    return None
-
-
-def read_masks(source: Source, member_axis: int | None) -> list[Array]:
-    if not (key := source.beside(usual_names.OUT_OF_BAG)):
-        return []
-    masks = np.asarray(source.file[key])
-    return [masks] if masks.ndim < 2 else list(masks.T if member_axis else masks)
-
-
-def in_class_order(
-    members: Sequence[Member], wanted: Wanted, notes: list[str]
-) -> tuple[list[Member], list[Any] | None]:
-    """Match the members' classes by name. Return the classes too, as the labels spell them."""
-    named = [(member, list(member.classes)) for member in members if member.classes]
-    if not named:
-        return list(members), None
-    first, classes = named[0]
-    listed = wanted.classes.values
-    by_name = bool(listed and column_order(classes, listed))
-    if listed and by_name:
-        classes = list(listed)
-    elif _only_count(classes) and len(named) == len(members) and first.values.ndim > 1:
-        classes = sorted(classes)
-
-    labels = [] if wanted.seen is None else wanted.seen.tolist()
-    names_labels = set(spelled(labels)) <= set(spelled(classes)) and not wanted.n_label_columns
-    by_name = (
-        by_name or names_labels or wanted.n_label_columns > 0 or not isinstance(classes[0], str)
-    )
-    ordered = []
-    for member in members:
-        order = column_order(member.classes or classes, classes)
-        moves = order != list(range(len(classes)))
-        differs = member.classes and not column_order(member.classes, classes)
-        unsure = moves and not (by_name and len(named) == len(members))
-        if differs or unsure or (moves and member.values.ndim != 2):
-            raise InputError(
-                f"The classes of {member.place} ({some(member.classes or ())}) differ from those "
-                f"of {first.place} ({some(classes)}). Name them alike, and list them in the order "
-                "that the labels count with classes= (--classes)."
-            )
-        if moves and member.kind in CLASS_SCORES and member.values.shape[1] == len(classes):
-            notes.append("Matched the class columns by name.")
-            member = replace(member, values=np.asarray(member.values)[:, order])
-        ordered.append(member)
-
-    return ordered, _as_labels_spell(classes, labels, wanted, notes)
-
-
-def _only_count(classes: Sequence[Any]) -> bool:
-    """Say whether the classes are 0, 1, 2, ... or 1, 2, 3, ..., in any order."""
-    return any(set(classes) == set(range(base, base + len(classes))) for base in (0, 1))
-
-
-def _as_labels_spell(
-    classes: list[Any], labels: list[Any], wanted: Wanted, notes: list[str]
-) -> list[Any] | None:
-    if wanted.n_label_columns or wanted.classes.values or not labels:
-        return classes
-    if _only_count(classes) and 0 not in classes and set(labels) <= set(range(1, len(classes))):
+    without_scales = [member.name for member in members if member.scales is None]
+    if 0 < len(without_scales) < len(members):
         raise InputError(
-            f"The classes are numbered from 1, but no label is 0 or {len(classes)}, so the labels "
-            "may count from either. List their values with classes= (--classes)."
+            f"Some members have scales, but not {some(without_scales)}. Give all or none.",
+            code="missing_scales",
+            member=without_scales[0],
         )
-    if set(labels) <= set(classes):
-        return classes
-    spellings = dict(zip(spelled(labels), labels, strict=True))
-    if set(spellings) <= set(spelled(classes)):
-        return [spellings.get(s, own) for s, own in zip(spelled(classes), classes, strict=True)]
-    poles = [polarity(name) for name in classes]
-    if poles in ([0, 1], [1, 0]) and labels in ([0, 1], [-1, 1]):
-        notes.append(f"Took the label 1 to mean {classes[poles.index(1)]!r}.")
-        return labels if poles[1] else labels[::-1]
-    if isinstance(classes[0], str) and not isinstance(labels[0], str):
-        notes.append(f"Took the labels 0, 1, ... to mean {some(classes)}, in that order.")
-    return None if _only_count(classes) else classes  # such names only number the columns
+    return members
 
 
-def kind_notes(members: Sequence[Member]) -> list[str]:
-    groups: dict[tuple[Kind, str], list[str]] = {}
+def _read_array(file: ArrayFile, layout: ArrayLayout, name: str) -> _Block:
+    place = file.place(layout.key)
+    array = as_member(file[layout.key], place)
+    classes = _read_list(file, layout.classes)
+    if layout.member_axis is None:
+        return _Block(name, place, [array], (), classes)
+    arrays = split_members(array, place, layout.member_axis, text=True)[1]
+    part_names = _read_list(file, layout.member_names) or range(len(arrays))
+    return _Block(name, place, arrays, list(map(str, part_names)), classes)
+
+
+def _read_list(file: ArrayFile, key: str | None) -> list[Any] | None:
+    return None if key is None else list(as_array(file[key], file.place(key)).tolist())
+
+
+def _read_columns(
+    table: Table, layout: ColumnLayout, name: str, options: Options, labels: KnownLabels
+) -> _Block:
+    arrays = []
+    for keys in layout.members:
+        if len(keys) > 1:
+            arrays.append(np.column_stack([table.columns[key].values for key in keys]))
+        elif layout.kind in ("votes", None) and (labels.are_text or labels.seen is None):
+            # Votes name their classes as the labels do.
+            column = as_class_names(table.columns[keys[0]], labels.numerals, options.ignore_label)
+            arrays.append(column.to_array())
+        else:
+            arrays.append(table[keys[0]])
+    return _Block(name, str(table), arrays, layout.member_names, layout.classes)
+
+
+def _members_of(
+    block: _Block,
+    file: ArrayFile,
+    layout: ArrayLayout | ColumnLayout,
+    labels: KnownLabels,
+    is_alone: bool,
+) -> Iterator[Member]:
+    """``is_alone`` says that this block is all the input, so that its name need not be kept."""
+    names = [part if is_alone else f"{block.name}/{part}" for part in block.part_names]
+    scales = _read_scales(file, layout, names, block.arrays)
+    for m, (name, values) in enumerate(zip(names or [block.name], block.arrays, strict=True)):
+        place = f"{block.place}, member {name!r}" if names else block.place
+        where = Where(name, str(file.path), place)
+        kind, evidence = (layout.kind, None) if layout.kind else infer_kind(values, labels, where)
+        if kind == "means" and labels.values is not None and np.array_equal(values, labels.values):
+            problem = "it equals the labels, so it is no prediction. Leave it out."
+            raise where.error(problem, "equals_labels")
+        has_scales = kind == "means" and len(scales) == len(block.arrays)
+        yield Member(
+            where, kind, values, scales[m] if has_scales else None, evidence, block.classes
+        )
+
+
+def _read_scales(
+    file: ArrayFile,
+    layout: ArrayLayout | ColumnLayout,
+    names: Sequence[str],
+    arrays: Sequence[Array],
+) -> Sequence[Array]:
+    if isinstance(layout, ColumnLayout):
+        assert isinstance(file, Table)
+        return [file.numbers(key) for key in layout.scales]
+    if layout.scales is None:
+        return []
+    saved = np.asarray(file[layout.scales])
+    if layout.member_axis is None:
+        return [saved]
+    return split_scales(saved, names, arrays, layout.member_axis)
+
+
+def read_masks(assigned: Sequence[tuple[Input, Roles]], member_axis: int | None) -> list[Array]:
+    """Return the out-of-bag mask of each member whose file has one."""
+    masks: list[Array] = []
+    for source, roles in assigned:
+        for layout in roles.layouts:
+            if isinstance(layout, ArrayLayout) and layout.out_of_bag is not None:
+                saved = np.asarray(source.file[layout.out_of_bag])
+                masks += [saved] if saved.ndim < 2 else list(saved.T if member_axis else saved)
+    return masks
+
+
+def kind_notes(members: Sequence[Member]) -> Iterator[Note]:
+    """Say which kinds were inferred, and why."""
+    names_by_reason: dict[tuple[Kind, str], list[str]] = {}
     for member in members:
         if member.evidence:
-            groups.setdefault((member.kind, member.evidence), []).append(member.name)
-    return [
-        f"Read {'all members' if len(names) == len(members) else some(names)} as "
-        f"{_KIND_WORDS.get(kind, kind)}, since {evidence}."
-        for (kind, evidence), names in groups.items()
-    ]
+            names_by_reason.setdefault((member.kind, member.evidence), []).append(member.name)
+    for (kind, evidence), names in names_by_reason.items():
+        are_all = len(names) == len(members)
+        yield Note(
+            "inferred_kind",
+            f"Read {'all members' if are_all else some(names)} as {_KIND_WORDS.get(kind, kind)}, "
+            f"since {evidence}.",
+            kind=kind,
+            evidence=evidence,
+            members=None if are_all else tuple(names),
+        )

@@ -23,6 +23,7 @@ from pacdiag.predictions.limits import check_limit
 from pacdiag.predictions.out_of_bag import with_out_of_bag
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.rows import (
+    RowIds,
     Rows,
     dependent_rows_warning,
     ignored_note,
@@ -54,6 +55,7 @@ def assemble(
     out_of_bag: Sequence[Array] | None = None,
     groups: Any = None,
     ignore_label: Any = None,
+    row_ids: RowIds | None = None,
 ) -> Predictions:
     """Return validated predictions, and issue their warnings, which start with ``doubts``.
 
@@ -79,6 +81,7 @@ def assemble(
             notes=tuple(notes),
             warnings=tuple(warnings),
             groups=None if groups is None else read_groups(groups, Rows(labels.shape[:1])),
+            _row_ids=None if row_ids is None else row_ids.kept(Rows(labels.shape[:1])),
         )
         return predictions if out_of_bag is None else with_out_of_bag(predictions, out_of_bag)
 
@@ -128,6 +131,7 @@ def assemble(
         notes=tuple(notes),
         warnings=tuple(warnings),
         groups=None if groups is None else read_groups(groups, rows),
+        _row_ids=None if row_ids is None else row_ids.kept(rows),
     )
     if out_of_bag is None:
         return predictions

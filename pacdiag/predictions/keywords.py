@@ -121,5 +121,6 @@ def _completed(
         loaded.warnings,
         out_of_bag=None if loaded.out_of_bag is None else list(loaded.out_of_bag),
         groups=loaded.groups,
+        row_ids=loaded._row_ids,
         ignore_label=ignore_label,
     )

@@ -11,6 +11,7 @@ from pacdiag._words import count, some
 from pacdiag.predictions import values
 from pacdiag.predictions.arrays import member_indices
 from pacdiag.predictions.labels import Classes
+from pacdiag.predictions.rows import RowIds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +54,7 @@ class Predictions:
     warnings: tuple[str, ...]
     out_of_bag: Array | None = None
     groups: Array | None = None
+    _row_ids: RowIds | None = None
 
     @property
     def n_examples(self) -> int:

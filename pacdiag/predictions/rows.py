@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,19 @@ class Rows:
         if whole or array.shape[: len(self.shape)] != self.shape:
             return array
         return take_rows(array, self.shape, self.kept)
+
+
+class RowIds(NamedTuple):
+    """The name of a file's id column, and its values: numbers, or strings as they were spelled."""
+
+    name: str
+    values: Array
+
+    def kept(self, rows: Rows) -> "RowIds | None":
+        """Return the ids of the kept rows, or None if these are not one per row."""
+        if self.values.shape != rows.shape:
+            return None
+        return RowIds(self.name, read_only(rows.of(self.values)))
 
 
 def token_shape(member: Array, kind: Kind, labels: Array | None) -> tuple[int, ...] | None:

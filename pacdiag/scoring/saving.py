@@ -16,8 +16,8 @@ from pacdiag._errors import InputError, within
 from pacdiag._storage import written_atomically
 from pacdiag._types import Array
 from pacdiag._versions import StoredFormat
-from pacdiag.files.formats.array_file import ArrayFile
-from pacdiag.files.formats.array_formats import reading
+from pacdiag.files.formats.array_file import reading
+from pacdiag.files.formats.registry import open_arrays
 from pacdiag.predictions.values import ROUNDING
 from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring import stored_notes
@@ -82,7 +82,7 @@ def holds_scores(path: Path) -> bool:
 
 def read(path: Path) -> dict[str, Any]:
     """Return the validated fields of a `Scores`."""
-    file = ArrayFile(path)
+    file = open_arrays(path)
     if _HEADER not in file:
         raise InputError(
             f"{path}: this file was not written by Scores.save. Read predictions with "

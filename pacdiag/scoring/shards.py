@@ -13,8 +13,9 @@ import numpy as np
 from pacdiag._errors import InputError, warn, within
 from pacdiag._notes import Note, with_code
 from pacdiag._words import count, some
+from pacdiag.files.find import find_files
 from pacdiag.files.formats.objects import SEQUENCE_ID
-from pacdiag.files.formats.paths import find_files, stem_of
+from pacdiag.files.formats.suffixes import stem_of
 from pacdiag.files.load import load
 from pacdiag.passes.backends.blocks import Block, Blocks, Members, Runner, bare
 from pacdiag.passes.store import stored_members

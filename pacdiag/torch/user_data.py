@@ -11,6 +11,7 @@ from pacdiag._types import Array
 from pacdiag._words import some
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.array_file import ArrayFile
+from pacdiag.files.formats.registry import open_arrays
 from pacdiag.predictions.arrays import as_array, as_numbers
 from pacdiag.predictions.labels import class_indices, read_classes, read_labels
 from pacdiag.torch.datasets import Data
@@ -49,7 +50,7 @@ def read(path: Path, task: str | None) -> tuple[Data, str, list[Note]]:
 
 def _train_and_test(path: Path) -> tuple[_Pair, _Pair, list[Note]]:
     """Return the file's two splits or, if it has none, hold out a fifth of its examples."""
-    file = ArrayFile(path)
+    file = open_arrays(path)
     train, test = _pair(file, ("train", "training")), _pair(file, ("test",))
     if train is not None and test is not None:
         return train, test, []

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import pacdiag
-from pacdiag.files.formats import array_formats
+from pacdiag.files.formats import raw
 from tests.helpers import noisy_logits, refused
 
 LOGITS, LABELS = noisy_logits()
@@ -88,7 +88,7 @@ def test_damage_gives_only_input_errors(path):
 @pytest.mark.parametrize("name", ARRAYS)
 @pytest.mark.parametrize("axis", [0, 1])
 def test_tokens_read_in_slices(name, axis, tmp_path, monkeypatch):
-    monkeypatch.setattr(array_formats, "MAP_FROM_BYTES", 1)
+    monkeypatch.setattr(raw, "MAP_FROM_BYTES", 1)
     labels = np.where(np.arange(60) % 7, LABELS, -100)
     block = np.moveaxis(LOGITS.reshape(3, 6, 10, 4), 0, axis).copy()
     ARRAYS[name](tmp_path / name, {"logits": block, "labels": labels.reshape(6, 10)})

@@ -1,9 +1,10 @@
-"""Cells of text become typed columns, however people write their numbers."""
+"""Single cells of text: their numbers, however people write them, and their spellings."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,6 +35,16 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def folded(name: object) -> str:
+    """Drop the differences of case and spacing between two spellings of a name."""
+    return _folded(str(name))
+
+
+@lru_cache(maxsize=1 << 17)  # more than a table has columns
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", composed(name).strip().casefold())
+
+
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
@@ -43,14 +54,17 @@ def is_missing(cell: str) -> bool:
 
 
 def mostly_numbers(cells: Iterable[str]) -> bool:
-    found = [is_number(cell) for cell in cells if not is_missing(cell)]
-    return 2 * sum(found) > len(found)
+    are_numbers = [is_number(cell) for cell in cells if not is_missing(cell)]
+    return 2 * sum(are_numbers) > len(are_numbers)
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """Return the decimal mark that the cells prove, if any."""
-    counts = {mark: sum(map(bool, map(own.fullmatch, cells))) for mark, own in _DECIMAL.items()}
-    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+    n_commas = sum(1 for cell in cells if "," in cell and _DECIMAL[","].fullmatch(cell))
+    points = filter(_DECIMAL["."].fullmatch, cells)
+    if not n_commas:
+        return "." if any(points) else None
+    return "," if n_commas > len(list(points)) else "."
 
 
 def to_number(cell: str, mark: str | None) -> float | None:
@@ -69,21 +83,21 @@ def to_number(cell: str, mark: str | None) -> float | None:
     return value / 100 if cell.endswith("%") else value
 
 
-def typed(cells: Sequence[str], mark: str | None = None) -> Array:
-    """Return integers, floats (NaN where missing) or booleans if all cells are; or else text."""
-    if "_" not in "".join(cells):  # Python would read the id 1_0 as ten
-        for convert in (int,) if mark == "," else (int, float):
-            try:
-                return np.fromiter(map(convert, cells), convert, len(cells))
-            except OverflowError:  # long ids, which floats would merge
-                return np.array(cells, dtype=str)
-            except ValueError:
-                pass
+def to_numbers(cells: Collection[str], mark: str | None = None) -> Array | None:
+    """Return integers, floats (NaN where missing) or booleans if all cells are; or else None."""
+    for convert in (int,) if mark == "," else (int, float):
+        try:
+            converted = np.fromiter(map(convert, cells), convert, len(cells))
+        except OverflowError:  # long ids, which floats would merge
+            return None
+        except ValueError:
+            continue
+        return None if "_" in "".join(cells) else converted  # Python reads the id 1_0 as ten
     if all(cell.lower() in _BOOLEANS for cell in cells):
         return np.array([_BOOLEANS[cell.lower()] for cell in cells])
     numbers = []
     for cell in cells:
         if (number := to_number(cell, mark)) is None:
-            return np.array([composed(cell) for cell in cells], dtype=str)
+            return None
         numbers.append(number)
     return np.array(numbers)

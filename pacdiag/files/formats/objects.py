@@ -1,75 +1,95 @@
 """Columns of Python objects, such as lists and dicts, become a `Table` of numbers and text."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._notes import Note
-from pacdiag._types import Array
 from pacdiag._words import count
 from pacdiag.files.formats import cells, usual_names
-from pacdiag.files.formats.tables import Table
+from pacdiag.files.formats.column import Column, Text
+from pacdiag.files.formats.table import Table
 from pacdiag.predictions.limits import check_limit
 from pacdiag.predictions.rows import tokens_note
 
-#: A name, and an array or a list with an object a row.
-Column = tuple[str, Any]
+#: A name, and an array or a list with one object per row.
+Field: TypeAlias = tuple[str, Any]
 SEQUENCE_ID = "sequence_id"
 
 
-def by_field(records: Sequence[Mapping[Any, Any]], path: Path) -> list[Column]:
-    fields = dict.fromkeys(field for record in records for field in record)
-    check_limit("columns", len(fields), path)
-    return [(str(field), [record.get(field) for record in records]) for field in fields]
+def by_field(records: Sequence[Mapping[Any, Any]], path: Path) -> list[Field]:
+    names = dict.fromkeys(name for record in records for name in record)
+    check_limit("columns", len(names), path)
+    return [(str(name), [record.get(name) for record in records]) for name in names]
 
 
-def from_objects(columns: Sequence[Column], path: Path, lines: Sequence[int] | None) -> Table:
-    """Make a table with a row an example: where the rows are sequences, a row a token."""
-    if not (lengths := _sequence_lengths(columns, path)):
-        return Table(path, _spread(columns, path), lines)
-    whole = [(name, values) for name, values in columns if _lengths(values) != lengths]
-    tokens = [
-        (name, [token for value in values for token in value])
-        for name, values in columns
-        if _lengths(values) == lengths
-    ]
-    notes = [tokens_note(len(lengths))]
-    if not any(usual_names.is_id(name) for name, _ in whole):
-        whole.append((SEQUENCE_ID, np.arange(len(lengths))))
+def from_objects(
+    fields: Sequence[Field],
+    path: Path,
+    lines: Sequence[int] | None = None,
+    notes: Sequence[Note] = (),
+) -> Table:
+    """Make a table with one row per example. Where the rows are sequences, each token is one."""
+    line_of = None if lines is None else lines.__getitem__
+    if not (lengths := _sequence_lengths(fields, path)):
+        return Table.of(path, _spread(fields, path), line_of=line_of, notes=notes)
+
+    of_sequences, of_tokens = [], []
+    for name, values in fields:
+        if _lengths(values) == lengths:
+            of_tokens.append((name, [token for sequence in values for token in sequence]))
+        else:
+            of_sequences.append((name, values))
+    notes = [*notes, tokens_note(len(lengths))]
+    if not any(usual_names.is_id(name) for name, _ in of_sequences):
+        of_sequences.append((SEQUENCE_ID, np.arange(len(lengths))))
         notes.append(Note("numbered_sequences", f"Numbered the sequences, as {SEQUENCE_ID!r}."))
     rows = np.repeat(np.arange(len(lengths)), lengths)
-    repeated = Table(path, _spread(whole, path), lines).take(rows)
-    table = repeated.with_columns([*repeated.columns.items(), *_spread(tokens, path)])
-    table.notes += notes
-    return table
+    repeated = [(name, column.take(rows)) for name, column in _spread(of_sequences, path)]
+    table = Table.of(path, [*repeated, *_spread(of_tokens, path)], line_of=line_of, notes=notes)
+    return replace(table, origins=rows)
 
 
-def _sequence_lengths(columns: Sequence[Column], path: Path) -> list[int] | None:
+def _sequence_lengths(fields: Sequence[Field], path: Path) -> list[int] | None:
     """Count each row's tokens, if it has a list of labels and a list of lists of class scores."""
-    labels = [(name, own) for name, own in columns if usual_names.plain(name) in usual_names.LABELS]
-    scores = [
-        (name, own) for name, own in columns if usual_names.is_prediction(name) and _width(own)
+    label_fields = [field for field in fields if usual_names.is_label(field[0])]
+    score_fields = [
+        (name, values)
+        for name, values in fields
+        if usual_names.is_prediction(name) and _inner_length(values)
     ]
-    if not (labels and scores and (lengths := _lengths(labels[0][1]))):
+    if not (label_fields and score_fields):
         return None
-    (labels_name, truth), (name, values) = labels[0], scores[0]
-    found = [len(value) if _is_list(value) else 0 for value in values]
+    (labels_name, labels), (scores_name, scores) = label_fields[0], score_fields[0]
+    if not (lengths := _lengths(labels)):
+        return None
+    score_lengths = [len(value) if _is_list(value) else 0 for value in scores]
     # A 0 or 1 for each class may as well be one example's label, beside [members, classes].
-    if set(lengths) == {_width(values)} and np.isin(np.concatenate(list(truth)), (0, 1)).all():
-        if found != lengths:
+    is_one_per_class = set(lengths) == {_inner_length(scores)}
+    if is_one_per_class and np.isin(np.concatenate(list(labels)), (0, 1)).all():
+        if score_lengths != lengths:
             return None
         raise InputError(
-            f"{path}: the lists in {name!r} may be of tokens or of members. Save a row for each "
-            "token, or for each member and example."
+            f"{path}: the lists in {scores_name!r} may be of tokens or of members. Save a row for "
+            "each token, or for each member and example.",
+            code="ambiguous_lists",
+            file=str(path),
+            column=scores_name,
         )
-    for row, (n_labels, n_scores) in enumerate(zip(lengths, found, strict=True)):
+    for row, (n_labels, n_scores) in enumerate(zip(lengths, score_lengths, strict=True)):
         if n_labels != n_scores:
             raise InputError(
                 f"{path}, row {row}: {labels_name!r} lists {count(n_labels, 'token')}, and "
-                f"{name!r} {n_scores:,}. Save a label for each token, such as -100 for padding."
+                f"{scores_name!r} {n_scores:,}. Save a label for each token, such as -100 for "
+                "padding.",
+                code="token_counts_differ",
+                row=row,
+                file=str(path),
             )
     return lengths
 
@@ -78,8 +98,10 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | np.ndarray)
 
 
-def _width(values: Any) -> int:
+def _inner_length(values: Any) -> int:
     """Return the length of the first inner list, in a column of lists of lists; or else 0."""
+    if _are_numbers(values):
+        return 0
     inner = (item for value in values if _is_list(value) for item in value if item is not None)
     first = next(inner, None)
     return len(first) if first is not None and _is_list(first) else 0
@@ -95,31 +117,51 @@ def _is_missing(value: Any) -> bool:
     return cells.is_missing(str(value))
 
 
-def _spread(columns: Sequence[Column], path: Path) -> Iterator[tuple[str, Array]]:
-    """Type each column. Lists and dicts give a column for each of their parts."""
-    for name, values in columns:
-        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.ndim == 1:
-            yield name, values
-        elif (parts := _parts(values, path)) is not None:
-            yield from _spread([(f"{name}_{part}", own) for part, own in parts], path)
+def _are_numbers(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.ndim == 1
+
+
+def _spread(
+    fields: Sequence[Field], path: Path, in_list: bool = False
+) -> Iterator[tuple[str, Column]]:
+    """Yield the columns. Dicts, and lists of one length, give a column for each of their parts."""
+    for name, values in fields:
+        if (split := _parts(values, path)) is None:
+            yield name, replace(_column(values), is_list_entry=in_list)
         else:
-            texts = ["" if value is None else str(value).strip() for value in values]
-            yield name, cells.typed(texts, cells.decimal_mark(texts[:1000]))
+            parts, are_entries = split
+            yield from _spread([(f"{name}_{key}", part) for key, part in parts], path, are_entries)
 
 
-def _parts(values: Any, path: Path) -> list[Column] | None:
-    """Split a column of dicts, or of lists of one length. Some rows may be empty."""
+def _column(values: Any) -> Column:
+    if _are_numbers(values):
+        return Column.of_numbers(values)
+    types = set(map(type, values))
+    with suppress(OverflowError):  # long ids stay text, since floats would merge them
+        if types == {int}:
+            return Column.of_numbers(np.array(values, np.int64))
+        if types == {float}:
+            return Column.of_numbers(np.array(values, np.float64))
+    text = Text.of("" if value is None else str(value) for value in values)
+    column = Column.of_text(text, cells.decimal_mark(text.cells(slice(1000))))
+    return replace(column, is_written=any(issubclass(type_, str) for type_ in types))
+
+
+def _parts(values: Any, path: Path) -> tuple[list[Field], bool] | None:
+    """Split a column of dicts or of lists, and say if they were lists. Some rows may be empty."""
+    if _are_numbers(values):
+        return None
     first = next((value for value in values if not _is_missing(value)), None)
     if not (_is_list(first) or isinstance(first, Mapping)):
         return None
     filled = [value for value in values if not _is_missing(value)]
     if all(isinstance(value, Mapping) for value in filled):
-        return by_field([{} if _is_missing(value) else value for value in values], path)
+        return by_field([{} if _is_missing(value) else value for value in values], path), False
     if len(sizes := set(_lengths(filled) or ())) != 1:
         return None
     check_limit("columns", size := sizes.pop(), path)
     are_floats = all(isinstance(value, np.ndarray) and value.dtype.kind == "f" for value in values)
     if are_floats and len(filled) == len(values):  # as from Parquet: too many to type one by one
-        return [(str(j), part) for j, part in enumerate(np.stack(list(values), axis=1))]
+        return [(str(j), part) for j, part in enumerate(np.stack(list(values), axis=1))], True
     rows = [[None] * size if _is_missing(value) else value for value in values]
-    return [(str(j), [row[j] for row in rows]) for j in range(size)]
+    return [(str(j), [row[j] for row in rows]) for j in range(size)], True

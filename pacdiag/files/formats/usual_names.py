@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from pacdiag._types import Kind
 
@@ -44,6 +45,9 @@ _BOOKKEEPING = (
     "lower", "upper", "max_prob",
 )  # fmt: skip
 
+#: Each name is asked about many times. This keeps more answers than a table has columns.
+_cached = lru_cache(maxsize=1 << 17)
+
 
 def natural(name: object) -> list[str | int]:
     """Sort model_2 before model_10."""
@@ -51,12 +55,14 @@ def natural(name: object) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]
 
 
+@_cached
 def split_of(key: str) -> str | None:
     """``"test_logits"`` is of the split ``"test"``."""
     words = re.split(r"[^a-z]+", key.lower())
     return next((word for word in reversed(words) if re.fullmatch(_SPLIT, word)), None)
 
 
+@_cached
 def plain(key: str) -> str:
     """Drop case and the words that do not say what an array is: ``"Y_test_prob"`` is ``"prob"``."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key.rpartition("/")[2])
@@ -68,16 +74,22 @@ def plain(key: str) -> str:
     return "_".join(words)
 
 
+def is_label(key: str) -> bool:
+    return plain(key) in LABELS
+
+
 def may_be_member(key: str) -> bool:
     """Say whether an array or file of this name may hold predictions."""
     return plain(key) not in _NOT_MEMBERS
 
 
+@_cached
 def is_index(key: str) -> bool:
     """Recognise a column in which pandas saved its index."""
     return re.fullmatch(r"unnamed:_0|index|level_0|index_level_[0-9]+", plain(key)) is not None
 
 
+@_cached
 def is_id(key: str) -> bool:
     """Recognise ``id`` and ``image_id``, but not ``model_id``, ``class_id`` or ``input_ids``."""
     name = plain(key)
@@ -98,6 +110,7 @@ def is_prediction(key: str) -> bool:
     return any(plain(key) in usual for usual in PREDICTIONS.values())
 
 
+@_cached
 def is_usual(key: str) -> bool:
     """Say whether this is a name that headers often have."""
     return is_bookkeeping(key) or is_prediction(key)

@@ -1,9 +1,13 @@
 """What a file's array holds, inferred only where one reading fits."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import CLASS_SCORES, Array, Kind
+from pacdiag.files.formats.array_file import ArrayFile
+from pacdiag.files.roles.given import KnownLabels
 from pacdiag.predictions.values import (
     are_whole,
     mostly_probabilities,
@@ -12,52 +16,68 @@ from pacdiag.predictions.values import (
 )
 
 
+class Where(NamedTuple):
+    """A member's name, its file, and how messages name the two."""
+
+    member: str
+    file: str
+    place: str
+
+    def error(self, problem: str, code: str) -> InputError:
+        return InputError(f"{self.place}: {problem}", code=code, member=self.member, file=self.file)
+
+
 def is_stacked(
-    array: Array, kind: Kind | None, labels: Array | None, alone: bool, place: str
+    file: ArrayFile, key: str, kind: Kind | None, labels: Array | None, is_alone: bool
 ) -> bool:
-    """Say whether the first axis counts members. ``alone``: this array is all the input."""
+    """Say whether an array's first axis counts members. ``is_alone``: it is all the input."""
+    shape, place = file.shape(key), file.place(key)
     n = None if labels is None else len(labels)
     if labels is not None and labels.ndim == 2:  # tokens, or multi-label rows
-        if array.shape[1:3] == labels.shape:
+        if shape[1:3] == labels.shape:
             return True
-        if array.shape[:2] == labels.shape and array.ndim <= 3:
+        if shape[:2] == labels.shape and len(shape) <= 3:
             return False
-    if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
+    if shape[1:] in ((), (1,)):
         return False
     may_have_classes = kind is None or kind in CLASS_SCORES
-    if array.ndim == 2 and may_have_classes:
-        if array.shape == (n, n) and alone:
+    if len(shape) == 2 and may_have_classes:
+        if shape == (n, n) and is_alone:
             raise InputError(
-                f"{place}: shape {array.shape} may be [examples, classes] or [members, examples]. "
-                "If it is the second, pass member_axis=0 (--member-axis 0)."
+                f"{place}: shape {shape} may be [examples, classes] or [members, examples]. "
+                "If it is the second, pass member_axis=0 (--member-axis 0).",
+                code="classes_or_members",
+                file=str(file.path),
             )
-        return bool(array.shape[1] == n != array.shape[0])
-    if n is not None and array.shape[0] == n and array.shape[1] != n:
+        return shape[1] == n != shape[0]
+    if n is not None and shape[0] == n and shape[1] != n:
         raise InputError(
-            f"{place}: shape {array.shape} starts with the {n:,} examples, so the axes look "
-            "swapped. Say which axis holds the members, as in member_axis=1 (--member-axis 1)."
+            f"{place}: shape {shape} starts with the {n:,} examples, so the axes look "
+            "swapped. Say which axis holds the members, as in member_axis=1 (--member-axis 1).",
+            code="swapped_axes",
+            file=str(file.path),
         )
     return True
 
 
-def check_not_binary_stack(array: Array, labels: Array | None, place: str) -> None:
+def check_not_binary_stack(array: Array, labels: Array | None, where: Where) -> None:
     """Refuse one model's many classes, if they may as well be many models' two."""
     if labels is None or labels.ndim > 1 or labels.dtype.kind == "U":
         return
     if array.ndim != 2 or array.shape[1] <= 2:
         return
     if np.isin(labels, (0, 1)).all() and not probability_rows(sample_rows(array)).all():
-        raise InputError(
-            f"{place}: shape {array.shape}, and the labels are only 0 and 1. If each column is a "
+        raise where.error(
+            f"shape {array.shape}, and the labels are only 0 and 1. If each column is a "
             "member, pass member_axis=1 (--member-axis 1); if each is a class, pass "
-            f"classes={array.shape[1]} (--classes {array.shape[1]})."
+            f"classes={array.shape[1]} (--classes {array.shape[1]}).",
+            "classes_or_members",
         )
 
 
-def infer_kind(
-    member: Array, labels: Array | None, seen: Array | None, place: str
-) -> tuple[Kind, str]:
-    """Return the kind of one member's numbers, and the evidence. ``seen``: the distinct labels."""
+def infer_kind(member: Array, known: KnownLabels, where: Where) -> tuple[Kind, str]:
+    """Return the kind of one member's numbers and the evidence for it, or refuse."""
+    labels, seen = known.values, known.seen
     if member.dtype.kind == "U":
         return "votes", "they are text"
     rows = sample_rows(member)
@@ -67,12 +87,13 @@ def infer_kind(
         if not ((rows < 0) | (rows > 1)).any():
             return "probs", "they lie between 0 and 1"
     if rows.ndim == 2 and rows.shape[1] > 1:
-        return _class_scores(rows, place)
+        return _class_scores(rows, where)
 
     if seen is None:
-        raise InputError(
-            f"{place}: one number an example and no labels. Give the labels with labels= "
-            "(--labels), or say that these are log-likelihoods with kind= (--kind log_likelihoods)."
+        raise where.error(
+            "one number an example and no labels. Give the labels with labels= (--labels), or "
+            "say that these are log-likelihoods with kind= (--kind log_likelihoods).",
+            "needs_labels",
         )
     if not are_whole(seen):
         return "means", "the labels are not whole numbers"
@@ -80,26 +101,28 @@ def infer_kind(
         return "votes", "they are integers"
     if len(seen) <= 2 and not ((rows < 0) | (rows > 1)).any():
         return "probs", "there are two classes and one column between 0 and 1, taken as class 1"
-    raise InputError(
-        f"{place}: one number an example may be a regression mean, a binary logit, a vote or a "
-        "log-likelihood. Say which with kind= (--kind means, logits, votes or log_likelihoods)."
+    raise where.error(
+        "one number an example may be a regression mean, a binary logit, a vote or a "
+        "log-likelihood. Say which with kind= (--kind means, logits, votes or log_likelihoods).",
+        "ambiguous_kind",
     )
 
 
-def _class_scores(rows: Array, place: str) -> tuple[Kind, str]:
+def _class_scores(rows: Array, where: Where) -> tuple[Kind, str]:
     rows = rows[~np.isnan(rows).any(axis=1)]
     if not len(rows):
-        raise InputError(f"{place}: found NaN in example 0 and in every other one looked at.")
+        raise where.error("found NaN in example 0 and in every other one looked at.", "bad_value")
     if mostly_probabilities(rows):
         return "probs", "rows sum to 1"
     outside = ((rows < -0.01) | (rows > 1.01)).any(axis=1)
     if (rows < 0).any() and outside.mean() >= 0.5:
         return "logits", "some are negative"
     sums = rows.sum(axis=1)
-    raise InputError(
-        f"{place}: the values run from {rows.min():.3g} to {rows.max():.3g} and the rows sum to "
+    raise where.error(
+        f"the values run from {rows.min():.3g} to {rows.max():.3g} and the rows sum to "
         f"between {sums.min():.3g} and {sums.max():.3g}, so they are not probabilities that sum "
         "to 1, and not clearly logits. If they are logits, pass kind= (--kind logits). If each "
         "column is a member, pass member_axis=1 (--member-axis 1). If each column is a label of "
-        "its own (multi-label), give labels= (--labels) with as many columns of 0 and 1."
+        "its own (multi-label), give labels= (--labels) with as many columns of 0 and 1.",
+        "ambiguous_kind",
     )

@@ -1,0 +1,114 @@
+"""NetCDF 4 files, such as ArviZ's. xarray names their dimensions and unpacks their values."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pacdiag._errors import InputError, needing_extra
+from pacdiag._types import Array
+from pacdiag.files.formats import hdf5, raw
+from pacdiag.files.formats.array_file import ArrayFile, Entry
+
+_LIKELIHOODS = "log_likelihood"
+#: The datasets that tell ArviZ's files from other HDF5 files, under any suffix.
+_ARVIZ_MARKS = (f"{_LIKELIHOODS}/chain", "posterior/chain")
+
+
+def is_netcdf(path: Path, start: bytes) -> bool:
+    if start.startswith(b"CDF") or path.suffix.lower() == ".nc":
+        return True
+    if not hdf5.is_hdf5(path, start):
+        return False
+    with hdf5.open_hdf5(path) as file:
+        return any(mark in file for mark in _ARVIZ_MARKS)
+
+
+def read(path: Path, encoding: str | None) -> list[ArrayFile]:
+    """Return ArviZ's log-likelihoods as [draws, observations], or else all the variables."""
+    with path.open("rb") as stream:
+        if stream.read(3) == b"CDF":
+            raise InputError(
+                f"{path}: this is NetCDF 3. Save it as NetCDF 4, as ArviZ does.",
+                code="unsupported_storage",
+                file=str(path),
+            )
+    datasets = hdf5.dataset_shapes(path)
+    if f"{_LIKELIHOODS}/chain" in datasets and (draws := _draw_entries(path)):
+        return [ArrayFile(path, draws)]
+    if "posterior/chain" in datasets:
+        raise InputError(
+            f"{path}: this posterior has no log_likelihood group. Compute it before saving, as "
+            "with pymc.compute_log_likelihood.",
+            code="no_log_likelihood",
+            file=str(path),
+        )
+
+    entries = {}
+    for group in dict.fromkeys(key.rpartition("/")[0] for key in datasets):
+        with _open_group(path, group) as variables:
+            for name in variables.variables:
+                if (key := f"{group}/{name}".lstrip("/")) in datasets:
+                    read_variable = partial(_read_variable, path, key, variables)
+                    entries[key] = Entry(variables[name].shape, read_variable)
+    return [ArrayFile(path, entries)]
+
+
+def _open_group(path: Path, group: str) -> Any:
+    """Return a group's variables. Once closed, they open the file again to be read."""
+    with needing_extra("hdf5"):
+        import h5netcdf  # noqa: F401, whose absence xarray would not report as a missing module
+        import xarray
+
+    return xarray.open_dataset(
+        path,
+        group=group or None,
+        engine="h5netcdf",
+        phony_dims="sort",  # plain HDF5 datasets have no named dimensions
+        decode_times=False,
+        decode_timedelta=False,
+        cache=False,
+    )
+
+
+def _draw_entries(path: Path) -> dict[str, Entry]:
+    entries = {}
+    with _open_group(path, _LIKELIHOODS) as variables:
+        for name, variable in variables.data_vars.items():
+            if variable.ndim >= 2:
+                # Dimensions without these names are taken to lie in ArviZ's order.
+                named = [dimension for dimension in ("chain", "draw") if dimension in variable.dims]
+                axes = [*named, *(other for other in variable.dims if other not in named)]
+                sides = [variable.sizes[axis] for axis in axes]
+                shape = math.prod(sides[:2]), math.prod(sides[2:])
+                read_draws = partial(_read_draws, path, name, variables, axes, shape)
+                entries[f"/{_LIKELIHOODS}/{name}"] = Entry(shape, read_draws)
+    return entries
+
+
+def _read_draws(
+    path: Path, name: str, variables: Any, axes: list[str], shape: tuple[int, int]
+) -> Array:
+    _check_stored(path, f"{_LIKELIHOODS}/{name}")
+    with variables:
+        return np.asarray(variables[name].variable.compute().transpose(*axes)).reshape(shape)
+
+
+def _read_variable(path: Path, key: str, variables: Any) -> Array:
+    _check_stored(path, key)
+    variable = variables[key.rpartition("/")[2]].variable
+    if variable.dtype.kind in "biuf" and raw.is_large(variable.nbytes):
+        return hdf5.sliced(variable, path, f"{path}, array {key!r}")
+    with variables:
+        values = np.asarray(variable)
+    if values.dtype.kind not in "OS":
+        return values
+    texts = [item.decode() if isinstance(item, bytes) else item for item in values.flat]
+    return np.array(texts, dtype=str).reshape(values.shape)
+
+
+def _check_stored(path: Path, key: str) -> None:
+    with hdf5.open_hdf5(path) as file:
+        hdf5.check_stored(file[key], path)
