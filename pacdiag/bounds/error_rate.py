@@ -6,12 +6,15 @@ import numpy as np
 
 from pacdiag._types import Array, Floats
 from pacdiag.bounds.bounded_loss import DIRECT_CERTIFICATE, BoundedLoss, Limit
-from pacdiag.bounds.voters import Voters
+from pacdiag.bounds.voters import Moments, Voters, moments_in_one_pass
 from pacdiag.losses.zero_one import ZeroOneLoss
 from pacdiag.numerics.grouping import Grouping
 from pacdiag.numerics.inequalities import binomial_upper, kl_upper
 from pacdiag.numerics.mixing import SMOOTHING
 from pacdiag.scoring.scores import Scores, column, grouping_of
+
+#: Up to this many members, tables of all pairs cost no more than a pass, and serve any weights.
+_MOST_FOR_TABLES = 200
 
 
 class ErrorRate(BoundedLoss):
@@ -51,6 +54,12 @@ class ErrorRate(BoundedLoss):
         if predictor not in self._voters:
             self._voters[predictor] = Voters(self.scores, predictor)
         return self._voters[predictor]
+
+    def rates(self, predictor: str, weights: Floats) -> Moments:
+        """Return the voters' moments in the cheapest way, which may leave out the variances."""
+        if self.scores.n_members > _MOST_FOR_TABLES and self.scores.out_of_bag is None:
+            return moments_in_one_pass(self.scores, predictor, weights)
+        return self.voters(predictor).moments(weights)
 
     def observed(self, predictor: str, weights: Floats) -> float:
         """Return the error rate on the sample. An average at new weights reads the logits again."""

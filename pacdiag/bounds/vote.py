@@ -34,11 +34,12 @@ class VoteBound(Bound):
         predictors: tuple[str, ...] = ("vote",),
         options: tuple[str, ...] = (),
         needs_pairs: bool = True,
+        needs_variances: bool = False,
         tunable: bool = True,
     ) -> None:
         self.name, self.formula, self.empirical = name, formula, empirical
         self.inequality, self.predictors, self.options = inequality, predictors, options
-        self.needs_pairs, self.tunable = needs_pairs, tunable
+        self.needs_pairs, self.needs_variances, self.tunable = needs_pairs, needs_variances, tunable
 
     def n_examples(self, moments: Moments) -> int:
         """Return the fewest examples behind any rate that the formula uses."""
@@ -55,12 +56,15 @@ class VoteBound(Bound):
 
     def certificate(self, request: Request) -> Certificate:
         assert isinstance(request.loss, ErrorRate)
-        voters, assumptions = request.loss.voters(request.predictor), [PRIOR_FIXED]
+        loss, assumptions = request.loss, [PRIOR_FIXED]
         if (unlabelled := request.options.get("unlabelled")) is not None:
-            voters = voters.pooled(request.scores, unlabelled)
-            n_unlabelled = unlabelled.n_examples
+            voters = loss.voters(request.predictor).pooled(request.scores, unlabelled)
+            moments, n_unlabelled = voters.moments(request.weights), unlabelled.n_examples
             assumptions.append(f"The same holds of {n_unlabelled:,} other, unlabelled ones.")
-        moments = voters.moments(request.weights)
+        elif self.needs_variances:
+            moments = loss.voters(request.predictor).moments(request.weights)
+        else:
+            moments = loss.rates(request.predictor, request.weights)
         limit = Limit(self.value(moments, request.delta), self.empirical(moments), self.inequality)
         return request.answer(
             self.name, limit, *assumptions, kl=moments.kl, n_examples=self.n_examples(moments)
@@ -96,7 +100,7 @@ _BOUNDS = (
     VoteBound("c2", formulas.c2, tunable=False),
     VoteBound("ctd", formulas.ctd, tunable=False),
     VoteBound("cctnd", formulas.cctnd, predictors=_BOTH),
-    VoteBound("ccpbb", formulas.ccpbb, inequality="bennett"),
+    VoteBound("ccpbb", formulas.ccpbb, inequality="bennett", needs_variances=True),
     VoteBound("ccpbub", formulas.ccpbub, inequality="unexpected_bernstein"),
     VoteBound("ccpbskl", formulas.ccpbskl, inequality="split_kl"),
 )

@@ -1,6 +1,8 @@
 """The members' errors, alone and in pairs: all that the majority-vote bounds need."""
 
 import copy
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from pacdiag._errors import InputError, Unavailable
 from pacdiag._types import Array, Floats
 from pacdiag.numerics.inequalities import kl_divergence
+from pacdiag.numerics.tiling import weighted
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 #: Values multiplied at once. Counts in float32 are exact below 2^24 examples.
@@ -40,30 +43,11 @@ class Voters:
     """
 
     def __init__(self, scores: Scores, predictor: str) -> None:
-        size, mask, purpose = scores.n_members, scores.out_of_bag, "A bound on the error"
-        if size > _MOST_VOTERS:
-            raise Unavailable(
-                f"Bounds on pairs of members take at most {_MOST_VOTERS:,} of them.",
-                code="over_limit",
-                limit=_MOST_VOTERS,
-            )
-        if predictor == "average":
-            table = column(scores, "log_likelihoods", purpose, out_of_bag=True)
-            if scores.n_classes is None:
-                raise Unavailable(
-                    f"{purpose} needs classes: pass classes= (--classes).", code="needs_class_count"
-                )
-        else:
-            table = column(scores, "predicted", purpose, out_of_bag=True)
-            labels = column(scores, "labels", purpose, out_of_bag=True)
-
+        size, mask, errors_on = scores.n_members, scores.out_of_bag, _errors(scores, predictor)
         self.prior, grouping = scores.prior, grouping_of(scores)
         both, first, counts = np.zeros((3, size, size))
-        for rows in _chunks(table):
-            if predictor == "average":
-                wrong = -np.expm1(table[:, rows])
-            else:
-                wrong = (table[:, rows] != labels[rows]).astype(np.float32)
+        for rows in _chunks(scores):
+            wrong = errors_on(rows)
             if grouping.emphasis is not None:
                 shares = grouping.emphasis[rows] * (grouping.count / scores.n_examples)
                 first += (wrong @ shares)[:, None]
@@ -121,7 +105,7 @@ class Voters:
                 option="unlabelled",
             )
         differing = self.pairs["split"] * self._counts
-        for rows in _chunks(predicted):
+        for rows in _chunks(unlabelled):
             ones = predicted[:, rows].astype(np.float32)
             one_way = ones @ (1 - ones).T
             differing += one_way + one_way.T
@@ -139,6 +123,51 @@ class Voters:
         return Moments(kl=kl, n_single=self.n_single, n_pair=self.n_pair, **forms)
 
 
-def _chunks(table: Array) -> list[slice]:
-    step = max(1, _CHUNK // len(table))
-    return [slice(start, start + step) for start in range(0, table.shape[1], step)]
+def moments_in_one_pass(scores: Scores, predictor: str, weights: Floats) -> Moments:
+    """Return `Voters.moments` without its tables of pairs, and so with NaN for the variances.
+
+    The cost is linear in the number of members. There must be no out-of-bag mask, since each pair
+    would then have examples of its own.
+    """
+    assert scores.out_of_bag is None
+    errors_on, grouping = _errors(scores, predictor), grouping_of(scores)
+    # Two voters drawn by weight are both wrong with the square of the probability that one is.
+    wrong_share = np.concatenate([weighted(weights, errors_on(rows)) for rows in _chunks(scores)])
+    wrong_share = wrong_share.clip(0, 1)
+    return Moments(
+        gibbs=float(grouping.mean(wrong_share)),
+        tandem=float(grouping.mean(wrong_share**2)),
+        split=float(grouping.mean(2 * wrong_share * (1 - wrong_share))),
+        kl=kl_divergence(weights, scores.prior),
+        n_single=grouping.count,
+        n_pair=grouping.count,
+        tandem_variance=math.nan,
+        split_variance=math.nan,
+        covariance=math.nan,
+    )
+
+
+def _errors(scores: Scores, predictor: str) -> Callable[[slice], Array]:
+    """Return a function from rows to the voters' errors on them, or refuse these scores."""
+    purpose = "A bound on the error"
+    if scores.n_members > _MOST_VOTERS:
+        raise Unavailable(
+            f"Bounds on pairs of members take at most {_MOST_VOTERS:,} of them.",
+            code="over_limit",
+            limit=_MOST_VOTERS,
+        )
+    if predictor == "average":
+        log_likelihoods = column(scores, "log_likelihoods", purpose, out_of_bag=True)
+        if scores.n_classes is None:
+            raise Unavailable(
+                f"{purpose} needs classes: pass classes= (--classes).", code="needs_class_count"
+            )
+        return lambda rows: -np.expm1(log_likelihoods[:, rows])
+    predicted = column(scores, "predicted", purpose, out_of_bag=True)
+    labels = column(scores, "labels", purpose, out_of_bag=True)
+    return lambda rows: (predicted[:, rows] != labels[rows]).astype(np.float32)
+
+
+def _chunks(scores: Scores) -> list[slice]:
+    step = max(1, _CHUNK // scores.n_members)
+    return [slice(start, start + step) for start in range(0, scores.n_examples, step)]
