@@ -22,9 +22,11 @@ class Occam(Bound):
         search, grouping = search_candidates(request), grouping_of(request.scores)
         rates = search.error_counts / request.scores.n_examples
         log_deltas = math.log(request.delta) + search.log_masses
-        best = min(
-            range(len(rates)), key=lambda i: limit_on_rate(rates[i], grouping, log_deltas[i]).value
-        )
+        limits = [
+            limit_on_rate(rate, grouping, log_delta).value
+            for rate, log_delta in zip(rates.tolist(), log_deltas.tolist(), strict=True)
+        ]
+        best = limits.index(min(limits))
 
         # The search counts every row equally. The certificate must count every group equally.
         weights = search.weights[best].copy()

@@ -8,8 +8,9 @@ from pytest import approx  # noqa: PT013
 from scipy import optimize, special, stats
 
 import pacdiag
+from pacdiag.bounds import smoothed_log_loss
 from pacdiag.numerics.inequalities import kl_upper
-from tests.helpers import noisy_logits, refused, words
+from tests.helpers import noisy_logits, refused_with, words
 
 RHO, PRIOR = np.array([0.7, 0.3, 0.0]), np.array([0.2, 0.3, 0.5])
 
@@ -60,12 +61,12 @@ def test_inverting_kl(budget):
 
 def test_tuned_weights_get_no_direct_certificate():
     scores = pacdiag.score(*noisy_logits(), weights=RHO)
-    with refused("weights_fixed=True"):
+    with refused_with("needs_fixed_weights", bound="direct", saying="weights_fixed=True"):
         pacdiag.certify(scores, bound="direct")
     assert pacdiag.certify(scores).bound == "second_order"
     assert pacdiag.certify(scores, weights_fixed=True).bound == "direct"
     assert pacdiag.certify(pacdiag.score(*noisy_logits(), prior=PRIOR)).bound == "direct"
-    with refused("True or False"):
+    with refused_with("bad_option", option="weights_fixed"):
         pacdiag.certify(scores, weights_fixed="no")
 
 
@@ -78,9 +79,9 @@ def test_weight_where_the_prior_has_none_is_vacuous():
 
 
 def test_an_unbounded_loss_gets_no_certificate():
-    with refused("number of classes"):
+    with refused_with("needs_class_count", saying="classes="):
         pacdiag.certify(pacdiag.score(log_likelihoods=[[-1.0, -2.0]]))
-    with refused("bounded loss"):
+    with refused_with("unbounded_loss"):
         pacdiag.certify(pacdiag.score(means=[[1.0, 2.0]], scales=1, labels=[1.5, 2]))
 
 
@@ -89,3 +90,16 @@ def test_the_printed_value_is_still_a_bound():
         result = pacdiag.certify(pacdiag.score(*noisy_logits(seed=seed)))
         shown = float(words(result).split("is at most ")[1].split()[0])
         assert result.value <= shown < result.value + 1e-4
+
+
+def test_a_reports_certificates_share_one_pass_and_equal_those_of_certify(monkeypatch):
+    scores, passes, one_pass = pacdiag.score(*noisy_logits()), [], smoothed_log_loss._variables
+    monkeypatch.setattr(
+        smoothed_log_loss, "_variables", lambda *args: passes.append(args) or one_pass(*args)
+    )
+    certificates = [c for c in pacdiag.diagnose(scores).certificates if c.loss == "log"]
+    assert (len(certificates), len(passes)) == (6, 1)
+    for reported in certificates:
+        assert reported == pacdiag.certify(
+            scores, bound=reported.bound, inequality=reported.inequality
+        )

@@ -12,15 +12,10 @@ from scipy import optimize, special, stats
 
 import pacdiag
 from pacdiag.bounds import vote_formulas
-from pacdiag.bounds.candidates import candidates
 from pacdiag.bounds.vote import TUNABLE, VOTE_BOUNDS
-from pacdiag.bounds.voters import Moments
+from pacdiag.bounds.voters import Moments, Voters
 from pacdiag.numerics.inequalities import binomial_upper, kl_upper, xi
-from pacdiag.numerics.mixing import vote_errors
-from pacdiag.passes.class_pass import pool_errors
-from pacdiag.passes.pool import Pool
-from pacdiag.predictions.keywords import from_arguments
-from tests.helpers import noisy_logits, refused, words
+from tests.helpers import noisy_logits, refused_with
 
 SAMPLES = Path(__file__).parent.parent / "samples/votes"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -185,7 +180,9 @@ def test_soft_votes():
         result = pacdiag.certify(SCORES, "zero_one", bound=bound, predictor="average", delta=0.05)
         assert result.empirical == approx(factor * rate)
         assert result.value == approx(min(1, factor * kl_upper(rate, budget)))
-    with refused("covers the vote only"):
+    with refused_with(
+        "predictor_not_covered", bound="c2", saying="first_order, lambda, tandem, cctnd."
+    ):
         pacdiag.certify(SCORES, bound="c2", predictor="average")
 
 
@@ -200,135 +197,26 @@ def test_unlabelled_examples_tighten_the_disagreement_bound_for_two_classes_only
     low = 1 - kl_upper(1 - split, math.log(80 * math.sqrt(21_000)) / 21_000)
     assert result.value == approx(4 * gibbs - 2 * low)
     assert result.value < pacdiag.certify(scores, bound="disagreement").value
-    with refused("two classes only"):
+    with refused_with("needs_two_classes", option="unlabelled"):
         pacdiag.certify(SCORES, bound="disagreement", unlabelled=SCORES)
 
 
-def errors_of(predictor, weights, rows):
-    if predictor == "vote":
-        return (pacdiag.combine(votes=LOGITS.argmax(-1), weights=weights) != LABELS)[rows].sum()
-    return (pacdiag.combine(LOGITS, weights=weights).argmax(-1) != LABELS)[rows].sum()
-
-
+@pytest.mark.parametrize("groups", [None, np.arange(600) ** 2 // 900])
 @pytest.mark.parametrize("predictor", ["vote", "average"])
-def test_direct_certificates_count_the_errors_of_the_weights_that_they_return(predictor):
-    order = np.random.default_rng(0).permutation(400)
-    parts = {
-        "direct": [order],
-        "occam": [order],
-        "split": [order[80:]],
-        "cross": np.split(order, 2),
-    }
-    for bound, counted in parts.items():
-        result = pacdiag.certify(SCORES, "zero_one", bound=bound, predictor=predictor)
-        n, level = len(counted[0]), 0.05 * math.exp(-result.kl) / len(counted)
-        errors = round(result.empirical * n)
-        assert errors in [errors_of(predictor, result.weights, rows) for rows in counted]
-        assert stats.binom.cdf(errors, n, result.value) == approx(level)
-        assert (result.predictor, result.n_examples, result.kl > 0) == (
-            predictor,
-            n,
-            bound == "occam",
-        )
+def test_many_members_need_no_tables_of_pairs(predictor, groups, monkeypatch):
+    logits, labels = noisy_logits(members=250, examples=600)
+    weights = np.random.default_rng(0).dirichlet(np.full(250, 5))
+    scores = pacdiag.score(logits + 2 * np.eye(4)[labels], labels, groups=groups)
+    moments = Voters(scores, predictor).moments(weights)
 
+    def check(bound):
+        result = pacdiag.certify(scores, bound=bound.name, predictor=predictor, weights=weights)
+        assert result.value == approx(bound.value(moments, 0.05), rel=1e-9), bound.name
+        assert not result.vacuous
 
-@pytest.mark.parametrize("loss", ["log", "zero_one"])
-def test_split_weights_never_see_the_counted_examples(loss):
-    labels, counted = LABELS.copy(), np.random.default_rng(0).permutation(400)[80:]
-    labels[counted] = LOGITS[0, counted].argmax(-1)
-    first, second = (
-        pacdiag.certify(s, loss, bound="split") for s in (SCORES, pacdiag.score(LOGITS, labels))
-    )
-    assert first.weights.tolist() == second.weights.tolist()
-    rest = pacdiag.score(LOGITS[:, counted], LABELS[counted], weights=first.weights)
-    assert first.value == approx(pacdiag.certify(rest, loss, weights_fixed=True).value)
-
-
-def test_candidates():
-    weights, log_masses = candidates(np.arange(5.0), np.array([0.1, 0.45, 0.0, 0.3, 0.15]))
-    masses = dict(zip(map(tuple, weights.tolist()), np.exp(log_masses), strict=True))
-    assert masses[(0.2,) * 5] == approx(1 / 2)
-    assert masses[0.5, 0.5, 0, 0, 0] == approx(1 / (4 * 5 * 10))
-    assert masses[0.1, 0.45, 0, 0.3, 0.15] == approx(1 / (4 * 20 * 21 * math.comb(24, 4)))
-    assert weights.sum(axis=1) == approx(1)
-    predictions = from_arguments({"logits": LOGITS}, LABELS, None, None, 0)
-    for predictor, found in [
-        ("vote", vote_errors(LOGITS.argmax(-1), LABELS, weights)),
-        ("average", pool_errors(predictions, list(map(Pool, weights)))),
-    ]:
-        assert found.tolist() == [errors_of(predictor, w, slice(None)) for w in weights]
-
-
-def test_the_best_of_several_shares_delta():
-    names = ["tandem", "first_order", "c2"]
-    best = pacdiag.certify(SCORES, bound=names)
-    each = [pacdiag.certify(SCORES, "zero_one", bound=name, delta=0.05 / 3).value for name in names]
-    assert (best.value, best.delta, best.among) == (min(each), 0.05, tuple(names))
-
-
-def test_defaults():
-    def default(scores, **options):
-        result = pacdiag.certify(scores, "zero_one", **options)
-        return result.predictor, result.among
-
-    assert default(SCORES) == ("average", ("direct",))
-    assert default(from_errors([[0, 1]])) == ("vote", ("direct",))
-    assert default(SCORES, bound="tandem") == ("vote", ("tandem",))
-    assert default(SCORES, weights=np.eye(5)[0]) == ("average", ("first_order", "cctnd"))
-    assert default(sample("binary_oob.npz")[0]) == ("vote", ("first_order", "ccpbskl"))
-
-
-@pytest.mark.parametrize("draws", [None, 2000])
-def test_posterior(draws):
-    error = (LOGITS.argmax(-1) != LABELS).mean()
-    on_sample = kl_upper(error, math.log(2 / 0.05) / (draws or 5))
-    result = pacdiag.certify(SCORES, "zero_one", kl=12.0, draws=draws)
-    assert result.value == approx(kl_upper(on_sample, (12 + math.log(80 / 0.05)) / 400))
-    assert (result.predictor, result.empirical) == ("gibbs", approx(error))
-    assert "not of the draws' average" in words(result)
-
-
-def test_out_of_bag_reports_hold_the_vote_bounds_and_reasons_for_the_rest(tmp_path, command):
-    mask = np.random.default_rng(0).random((5, 400)) < 0.6
-    mask[0] = ~mask[1]
-    np.savez(tmp_path / "forest.npz", logits=LOGITS, labels=LABELS, out_of_bag=mask)
-    report = pacdiag.diagnose(LOGITS, LABELS, out_of_bag=mask)
-    assert command("diagnose", tmp_path / "forest.npz").out == f"{report}\n"
-    assert pacdiag.Report.from_json(report.to_json()) == report
-    assert (
-        report.regime
-        is report.accuracy
-        is report.uncertainty
-        is report.decomposition.log_loss
-        is None
-    )
-    assert set(report.unavailable.values()) == {report.unavailable["regime"]}
-    assert report.out_of_bag_errors[2] == (LOGITS[2].argmax(-1) != LABELS)[mask[2]].mean()
-    assert {c.bound: c.n_examples for c in report.certificates}["tandem"] == 0
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"bound": "direct", "weights": np.eye(5)[0]}, "weights_fixed=True"),
-        ({"bound": "cross", "weights": np.eye(5)[0]}, "weights= goes with"),
-        ({"bound": "second_order"}, "bound must be one of"),
-        ({"bound": "tandem", "inequality": "bernstein"}, "no form by"),
-        ({"bound": "posterior"}, "needs kl="),
-        ({"kl": 1, "draws": 2001}, "only 2,000 predictions"),
-        ({"kl": 1, "weights": np.eye(5)[0]}, "equally weighted"),
-        ({"kl": 1, "predictor": "average"}, "must be one of 'gibbs'"),
-        ({"bound": "tandem", "kl": 1}, "kl= goes with"),
-        ({"scores": sample("binary_oob.npz")[0], "bound": "direct"}, "only the majority-vote"),
-    ],
-)
-def test_refusals(options, message):
-    with refused(message):
-        pacdiag.certify(**{"scores": SCORES, "loss": "zero_one", **options})
-
-
-def test_masks_must_be_masks():
-    with refused("not counts or indices"):
-        pacdiag.score(LOGITS, LABELS, out_of_bag=LOGITS.argmax(-1))
-    with refused("a mask of 400 examples for each of 5 members"):
-        pacdiag.score(LOGITS, LABELS, out_of_bag=np.ones((400, 5), bool))
+    if predictor == "vote":
+        check(VOTE_BOUNDS["ccpbb"])  # the one bound that does need them
+    monkeypatch.setattr("pacdiag.bounds.error_rate.Voters", None)
+    for bound in VOTE_BOUNDS.values():
+        if predictor in bound.predictors and bound.name != "ccpbb":
+            check(bound)

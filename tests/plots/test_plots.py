@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import pacdiag
 from pacdiag import plots
-from tests.helpers import noisy_logits
+from tests.helpers import noisy_logits, refused_with
 
 NAMES = ["_first", "$\\bad$ & <b>", "=Ωμέγα"]
 
@@ -84,3 +84,26 @@ def test_the_bayes_weights_end_where_fit_weights_has_them():
     scores = pacdiag.score(*noisy_logits(), prior=[0.5, 0.3, 0.2])
     ends = [line.get_ydata()[-1] for line in plots.bayes_collapse(scores).lines]
     assert_allclose(ends, pacdiag.fit_weights(scores, "bayes").weights)
+
+
+def test_many_intervals_are_one_artist_that_holds_them_all():
+    result = pacdiag.leave_one_out(pacdiag.score(*noisy_logits(members=100)))
+    ax = plots.leave_one_out(result)
+    _, intervals, _ = ax.lines
+    ends = intervals.get_xdata().reshape(100, 3)
+    assert_allclose(ends[:, :2], result.intervals[np.argsort(-result.costs)])
+    assert np.isnan(ends[:, 2]).all()
+    assert not ax.collections
+
+
+def test_what_cannot_be_drawn_is_refused():
+    logits, labels = noisy_logits()
+    votes = pacdiag.diagnose(votes=logits.argmax(-1), labels=labels)
+    with refused_with("not_in_report", path="decomposition.log_loss"):
+        plots.chain(votes)
+    with refused_with("losses_differ"):
+        plots.ensemble_vs_best({"votes": votes, "logits": pacdiag.score(logits, labels)})
+    with refused_with("stored_report"):
+        plots.size_curve(pacdiag.Report.from_json(votes.to_json()))
+    with refused_with("not_scores", saying="ndarray"):
+        plots.size_curve(logits)

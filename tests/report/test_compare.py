@@ -3,12 +3,11 @@ import io
 import json
 
 import numpy as np
-import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import pacdiag
-from tests.helpers import noisy_logits, refused
+from tests.helpers import noisy_logits, refused_with
 
 LOGITS, LABELS = noisy_logits(members=8, examples=300)
 A, B = pacdiag.score(LOGITS[:4], LABELS), pacdiag.score(LOGITS[4:6], LABELS)
@@ -45,14 +44,14 @@ def test_intervals_allow_for_the_spread_between_repetitions():
 
 
 def test_rows_that_cannot_be_paired_are_refused():
-    with refused("labels of 'b' differ"):
+    with refused_with("other_examples", saying="labels of 'b'"):
         pacdiag.compare({"a": A, "b": pacdiag.score(LOGITS[:, ::-1], LABELS[::-1])})
-    with refused("'b': A stored report"):
+    with refused_with("stored_report", ensemble="b", saying="'b'"):
         pacdiag.compare({"a": A, "b": pacdiag.Report.from_json(pacdiag.diagnose(B).to_json())})
 
 
 def test_infinite_losses_have_no_difference():
-    tables = [pacdiag.score(log_likelihoods=[[-np.inf, own, -1]]) for own in (-1, -2)]
+    tables = [pacdiag.score(log_likelihoods=[[-np.inf, value, -1]]) for value in (-1, -2)]
     assert pacdiag.compare(dict(zip("ab", tables, strict=True))).rows[1].loss_difference is None
 
 
@@ -95,21 +94,12 @@ def test_shift():
         parts.jensen_gap,
         report.regime.verdict,
     )
-    with refused("different members"):
+    with refused_with("other_members"):
         pacdiag.shift({"a": A, "b": B})
 
 
-@pytest.mark.parametrize("form", ["text", "json", "csv", "markdown", "latex"])
-def test_command(form, tmp_path, command):
-    for name, members in ("lr=1", slice(4)), ("b0", slice(4, 6)), ("b1", slice(6, 8)):
-        np.savez(tmp_path / name, logits=LOGITS[members], labels=LABELS)
-    done = command(
-        "compare",
-        tmp_path / "lr=1.npz",
-        *(f"b={tmp_path}/b{i}.npz" for i in (0, 1)),
-        "--format",
-        form,
-    )
-    table = pacdiag.compare({"lr=1": A, "b": [B, pacdiag.score(LOGITS[6:], LABELS)]})
-    expected = str(table) if form == "text" else getattr(table, f"to_{form}")()
-    assert (done.status, done.out.strip()) == (0, expected.strip())
+def test_an_error_in_one_ensemble_keeps_its_code_and_place():
+    broken = LOGITS.copy()
+    broken[2, 7, 0] = np.nan
+    with refused_with("bad_value", ensemble="b", member="2", row=7):
+        pacdiag.compare({"a": A, "b": broken}, LABELS)

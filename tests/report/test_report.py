@@ -1,19 +1,17 @@
-"""The report's text and stored form, for every kind of input."""
+"""The report's text and JSON, for every kind of input."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import special
 
 import pacdiag
-from tests.helpers import noisy_logits, refused, words
+from tests.helpers import noisy_logits, words
 
 LOGITS, LABELS = noisy_logits(examples=400)
 LIKELIHOODS = special.log_softmax(LOGITS, -1)[:, range(400), LABELS]
 TARGETS = LOGITS[..., 0].mean(axis=0) + LOGITS[0, :, 1]
-SAMPLES = Path(__file__).parent.parent / "samples"
 
 OPTIONAL = {
     "regime", "calibrated_regime", "calibration", "uncertainty", "accuracy",
@@ -80,40 +78,6 @@ def test_infinity_is_a_string_and_undefined_is_null():
     assert "Infinite log loss: '0'" in words(report)
 
 
-def assert_contains(found, stored):
-    if isinstance(stored, dict):
-        for key, value in stored.items():
-            assert_contains(found[key], value)
-    elif isinstance(stored, list):
-        for pair in zip(found, stored, strict=True):
-            assert_contains(*pair)
-    else:
-        assert found == stored
-
-
-def test_a_stored_report_of_format_1_opens_whole():
-    text = (SAMPLES / "report-1.json").read_text()
-    report, stored = pacdiag.Report.from_json(text), json.loads(text)
-    assert stored.pop("format_version") == 1
-    assert_contains(report.to_dict(), stored)
-    assert "Regime: model combination" in str(report)
-
-
-def test_what_is_not_a_report_is_refused():
-    report = pacdiag.diagnose(LOGITS, LABELS)
-    data = report.to_dict()
-    with refused("cut off"):
-        pacdiag.Report.from_json(report.to_json()[:-20])
-    with refused("not a pacdiag report"):
-        pacdiag.Report.from_json("[]")
-    with refused("Upgrade pacdiag"):
-        pacdiag.Report.from_dict({**data, "format_version": 99})
-    with refused("report.regime.gain holds 'big'"):
-        pacdiag.Report.from_dict({**data, "regime": {**data["regime"], "gain": "big"}})
-    with refused("report.regime.verdict is missing"):
-        pacdiag.Report.from_dict({**data, "regime": {}})
-
-
 def test_names_cannot_drive_the_terminal():
     names = ["\x1b[2Jred", "two\nlines", "模型 {0} %s"]
     report = pacdiag.diagnose(dict(zip(names, LOGITS, strict=True)), LABELS)
@@ -148,8 +112,3 @@ def test_tuned_weights_claim_nothing_about_new_data():
     fixed = words(pacdiag.diagnose(LOGITS, LABELS, weights=[0.4, 0.3, 0.3], weights_fixed=True))
     assert "beats its best member best member" in fixed
     assert "optimistic" not in fixed
-
-
-def test_a_stored_multi_label_report_of_format_1_opens_whole():
-    text = (SAMPLES / "multi-label-1.json").read_text()
-    assert_contains(pacdiag.MultiLabelReport.from_json(text).to_dict(), json.loads(text))

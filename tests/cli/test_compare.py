@@ -1,0 +1,52 @@
+"""``pacdiag compare``."""
+
+import numpy as np
+import pytest
+
+import pacdiag
+from tests.report.test_compare import LABELS, LOGITS, A, B
+
+
+@pytest.mark.parametrize("form", ["text", "json", "csv", "markdown", "latex"])
+def test_command(form, tmp_path, command):
+    for name, members in ("lr=1", slice(4)), ("b0", slice(4, 6)), ("b1", slice(6, 8)):
+        np.savez(tmp_path / name, logits=LOGITS[members], labels=LABELS)
+    done = command(
+        "compare",
+        tmp_path / "lr=1.npz",
+        *(f"b={tmp_path}/b{i}.npz" for i in (0, 1)),
+        "--format",
+        form,
+    )
+    table = pacdiag.compare({"lr=1": A, "b": [B, pacdiag.score(LOGITS[6:], LABELS)]})
+    expected = str(table) if form == "text" else getattr(table, f"to_{form}")()
+    assert (done.status, done.out.strip()) == (0, expected.strip())
+
+
+def test_saved_scores_are_read_alone_and_beside_predictions(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    A.save("a.npz")
+    B.save("b.npz")
+    expected = (0, f"{pacdiag.compare({'a': A, 'b': B})}\n", "")
+    assert command("compare", "a.npz", "b.npz") == expected
+
+    np.savez("b.npz", logits=LOGITS[4:6])
+    np.save("y.npy", LABELS)
+    assert command("compare", "a.npz", "b.npz", "--labels", "y.npy") == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        (["a.npz", "b.npz", "--kind", "probs"], "--kind does not apply to saved scores"),
+        (["a.npz", "both=*.npz"], "Give each file as an argument of its own"),
+        (["a.npz", "b.npz", "--loss", "hinge"], "'log', 'zero_one', 'squared'"),
+    ],
+)
+def test_refusals(arguments, told, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    A.save("a.npz")
+    B.save("b.npz")
+    done = command("compare", *arguments)
+    assert (done.status, done.out) == (2, "")
+    assert told in done.err
