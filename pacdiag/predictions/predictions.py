@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pacdiag._errors import InputError
-from pacdiag._notes import with_code
+from pacdiag._notes import Note, with_code
 from pacdiag._types import CLASS_SCORES, Array, Kind, read_only
 from pacdiag._words import count, some
 from pacdiag.predictions import values
@@ -50,8 +50,8 @@ class Predictions:
     labels: Array | None
     scales: tuple[Array, ...] | None
     classes: Classes
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
+    notes: tuple[Note, ...]
+    warnings: tuple[Note, ...]
     out_of_bag: Array | None = None
     groups: Array | None = None
     _row_ids: RowIds | None = None

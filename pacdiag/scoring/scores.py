@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pacdiag._errors import InputError, Unavailable
+from pacdiag._notes import Note
 from pacdiag._types import Array, Floats, read_only
 from pacdiag._words import count
 from pacdiag.numerics.grouping import Grouping
@@ -91,8 +92,8 @@ class Scores:
     mixture_confidence: Floats | None = None
     mixture_entropy: Floats | None = None
     mixture_brier: Floats | None = None
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
     _predictions: Predictions | None = None
     _rows: Array | None = None  # which of their examples these are, if not all
 

@@ -112,6 +112,7 @@ def test_shards_through_the_command(client, command, tmp_path, monkeypatch):
     refusal = refusal_of(Shards(tmp_path), client=client)
     assert refusal == refusal_of(Shards(tmp_path))
     assert refusal[3]["file"] == str(tmp_path / "part-4.npz")
+    assert refusal[4].count("part-4.npz") == 1
 
 
 def test_a_worker_is_killed_during_the_pass(client, tmp_path):

@@ -91,6 +91,7 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
         ({"log_likelihoods": np.ones((3, 60))}, "damaged_scores", "log_likelihoods"),
         ({"predicted": np.zeros((3, 60))}, "damaged_scores", "predicted"),
         ({"weights": np.ones(3)}, "bad_weight_sum", None),
+        ({"groups": np.array([None] * 60)}, "pickled", None),
     ],
 )
 def test_contents_are_validated(saved, change, code, field):
@@ -105,14 +106,6 @@ def test_contents_are_validated(saved, change, code, field):
     arrays["pacdiag_scores"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez(saved, **arrays)
     with refused_with(code, field=field, file=str(saved), saying="scores.npz"):
-        pacdiag.Scores.load(saved)
-
-
-def test_a_pickled_column_is_not_loaded(saved):
-    with np.load(saved) as file:
-        arrays = {**file, "pacdiag_groups_column": np.array([None] * 60)}
-    np.savez(saved, **arrays)
-    with pytest.raises(pacdiag.InputError, match=r"scores\.npz.*pickled"):
         pacdiag.Scores.load(saved)
 
 
