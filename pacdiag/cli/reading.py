@@ -16,7 +16,7 @@ from pacdiag._kinds import KINDS
 
 _LOAD_OPTIONS = (
     "labels", "kind", "classes", "member_axis", "groups", "ignore_label", "key", "labels_key",
-    "id_key", "member_key",
+    "id_key", "member_key", "encoding",
 )  # fmt: skip
 _CONNECTION_SECONDS = 10
 _NOT_POOLED = "Saved scores hold a whole ensemble, and cannot be pooled with other files."
@@ -53,6 +53,7 @@ def add_load_flags(parser: argparse.ArgumentParser) -> None:
     add("--labels-key", action="append", metavar="KEY", help="the labels' array or column")
     add("--id-key", metavar="KEY", help="the column by which rows are joined; '' for none")
     add("--member-key", metavar="KEY", help="the column that names each row's member")
+    add("--encoding", metavar="NAME", help="of the text files, if not Unicode, such as cp1251")
 
 
 def add_shard_flags(parser: argparse.ArgumentParser) -> None:
