@@ -22,45 +22,41 @@ NAME = "checkpoint.safetensors"
 class Log(list[Any]):
     """A list that only grows, of items that hold no tensors and never change.
 
-    Every epoch writes a checkpoint, so encoding all the items each time would cost the square of
-    the epochs. A log keeps their JSON instead. It is read back as an ordinary list.
+    Every epoch writes a checkpoint, and walking through all earlier epochs' items would soon cost
+    more than an epoch of a small model. So each is encoded once. A log is read back as a list.
     """
 
     def __init__(self, items: Iterable[Any] = ()) -> None:
         super().__init__(items)
-        self.encoded: list[str] = []
+        self.encoded: list[Any] = []
 
 
 def write(folder: Path, state: Mapping[str, Any]) -> None:
     """Replace the folder's checkpoint with nested dicts, lists and tuples of tensors and values."""
     tensors: dict[str, Tensor] = {}
-    text = f'{{"format_version": {FORMAT.version}, "state": {_encoded(state, "run", tensors)}}}'
+    text = json.dumps({"format_version": FORMAT.version, "state": _encoded(state, "run", tensors)})
     tensors["json"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
     with written_atomically(folder / NAME) as stream:
         stream.write(safetensors.torch.save(tensors))
 
 
-def _encoded(value: Any, path: str, tensors: dict[str, Tensor]) -> str:
-    """Return the value as JSON, and put its tensors in ``tensors`` under their paths."""
+def _encoded(value: Any, path: str, tensors: dict[str, Tensor]) -> Any:
+    """Return the value as JSON data, and put its tensors in ``tensors`` under their paths."""
     if isinstance(value, Tensor):
         tensors[path] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        return f'{{"tensor": {json.dumps(path)}}}'
+        return {"tensor": path}
     if isinstance(value, Mapping):  # JSON's keys are text, and an optimiser's are numbers
-        pairs = (
-            f"[{json.dumps(key)}, {_encoded(item, f'{path}/{key}', tensors)}]"
-            for key, item in value.items()
-        )
-        return f'{{"dict": [{", ".join(pairs)}]}}'
+        pairs = [[key, _encoded(item, f"{path}/{key}", tensors)] for key, item in value.items()]
+        return {"dict": pairs}
     if isinstance(value, list | tuple):
         items = value.encoded if isinstance(value, Log) else []
         for index in range(len(items), len(value)):
             items.append(_encoded(value[index], f"{path}/{index}", tensors))
-        text = f"[{', '.join(items)}]"
-        return text if isinstance(value, list) else f'{{"tuple": {text}}}'
+        return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, np.number):
-        return json.dumps(value.item())
+        return value.item()
     if value is None or isinstance(value, bool | int | float | str):
-        return json.dumps(value)
+        return value
     raise InputError(
         f"{path} is a {type(value).__name__}, which a checkpoint cannot hold.",
         code="unstorable_state",
