@@ -92,7 +92,8 @@ def align_rows(inputs: Sequence[Input], options: Options, notes: list[Note]) -> 
             raise InputError(f"{problem}. {MISALIGNED}", code="ids_differ", file=str(file.path))
         rows = _positions(file_ids, lead_ids, i >= n_members, f"{problem} ({ids.title})", file)
         aligned[i] = replace(aligned[i], file=file.take(rows), is_moved=True)
-        notes.append(Note("joined_rows", f"Joined the rows by {ids.title}.", by=ids.title))
+        sentence = f"Joined the rows by {ids.title}."
+        notes.append(Note("joined_rows", sentence, columns=tuple(ids.keys[lead])))
         if n_surplus := len(file_ids) - len(lead_ids):
             sentence = f"Left out {count(n_surplus, 'row')} of {file}."
             notes.append(Note("surplus_rows", sentence, rows=n_surplus, file=str(file.path)))

@@ -74,6 +74,8 @@ def dependence_warnings(member_inputs: Sequence[Input], options: Options) -> Ite
                     f"The ids in {key!r} repeat: {count(ids.n_rows, 'row')} have "
                     f"{ids.n_distinct:,} different ones.",
                     column=key,
+                    rows=ids.n_rows,
+                    distinct=ids.n_distinct,
                 )
         for key in fold_keys(file):
             if file.column(key).n_distinct > 1:

@@ -37,9 +37,10 @@ class Text(NamedTuple):
     def tidied(self) -> "Text":
         """Strip the spellings and compose their accents, which may make some of them equal."""
         written = self.spellings.tolist()
-        tidy = list(map(str.strip, written))
-        if not all(map(str.isascii, tidy)):
-            tidy = list(map(cells.composed, tidy))
+        joined = "".join(written)
+        if joined.isascii() and joined.split(maxsplit=1) == [joined]:  # one quick look at them all
+            return self
+        tidy = [cells.composed(cell.strip()) for cell in written]
         return self if tidy == written else self.respelled(tidy)
 
     def respelled(self, spellings: Iterable[str]) -> "Text":

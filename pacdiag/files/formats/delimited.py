@@ -67,6 +67,7 @@ class _Rescanner:
 def read(path: Path, encoding: str | None) -> list[Table]:
     text, encoding_notes = read_text(path, encoding)
     text = text.rstrip("\x1a")  # the end-of-file mark of DOS
+    text = text.replace("\0", "\ufffd")  # pandas would end the cell there, and read 0.5\0 as 0.5
     separator = dialect.find_separator(text)
     grid = find_grid(dialect.first_rows(text, separator, 2 * SAMPLE_ROWS + 1), path, str(path))
     start = sum(map(len, islice(dialect.lines_of(text), grid.last_line)))

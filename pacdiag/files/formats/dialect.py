@@ -17,7 +17,7 @@ NO_SEPARATOR = "\x1f"
 #: Samples stop at about this size, so that a wide table is not read twice over.
 _SAMPLE_CHARACTERS = 1 << 18
 _LEAST_SAMPLE_LINES = 100
-_MOST_SPREAD_LINES = 1000
+_MOST_SPREAD_LINES = 500
 
 
 def lines_of(text: str, start: int = 0) -> Iterator[str]:

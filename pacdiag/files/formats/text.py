@@ -49,7 +49,7 @@ def _decode(data: bytes, path: Path) -> tuple[str, str]:
             continue
         text = str(by_encoding[name])
         # Nearly any bytes pass for UTF-16 that has no byte-order mark, but not with line breaks.
-        if "\0" not in text and (name != "utf_16_le" or "\n" in text):
+        if _is_text(text) and (name != "utf_16_le" or "\n" in text):
             return text, name
     raise InputError(
         f"{path}: this is not text, or is damaged. {_ADVICE}", code="not_text", file=str(path)
@@ -58,7 +58,7 @@ def _decode(data: bytes, path: Path) -> tuple[str, str]:
 
 def _decode_as(data: bytes, encoding: str, path: Path) -> str:
     try:
-        if "\0" not in (text := data.decode(encoding)):
+        if _is_text(text := data.decode(encoding)):
             return text
     except UnicodeError:
         pass
@@ -68,6 +68,12 @@ def _decode_as(data: bytes, encoding: str, path: Path) -> str:
         file=str(path),
         option="encoding",
     )
+
+
+def _is_text(decoded: str) -> bool:
+    """A stray zero may lie in a cell. Many of them mean binary data, or wider characters."""
+    start = decoded[:1000]
+    return 10 * start.count("\0") <= len(start)
 
 
 def _read_bytes(path: Path) -> bytes:

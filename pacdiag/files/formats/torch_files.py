@@ -45,10 +45,9 @@ def read(path: Path, encoding: str | None) -> list[ArrayFile]:
         if isinstance(value, Batches):
             shape = value.shape
             check_limit("bytes to unpack into memory", math.prod(shape), path)
-            sentence = (
-                f"Joined the {len(value.parts):,} tensors of {key or path.name!r} as batches."
-            )
-            notes.append(Note("joined_batches", sentence, key=key, file=str(path)))
+            n = len(value.parts)
+            sentence = f"Joined the {n:,} tensors of {key or path.name!r} as batches."
+            notes.append(Note("joined_batches", sentence, key=key, file=str(path), batches=n))
         else:
             shape = tuple((value if torch.is_tensor(value) else np.array(value, object)).shape)
             check_limit("bytes in one array", math.prod(shape), path)
