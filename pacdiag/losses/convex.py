@@ -12,7 +12,7 @@ from pacdiag._types import Array, Floats
 from pacdiag.losses.base import Loss, Terms, without
 from pacdiag.numerics.mixing import active
 from pacdiag.numerics.solvers import Solution
-from pacdiag.numerics.tiling import map_tiles, per_example, weighted
+from pacdiag.numerics.tiling import per_example, sum_tiles, weighted
 
 _C = TypeVar("_C", bound="ConvexLoss")
 _ALL = slice(None)
@@ -49,7 +49,7 @@ class ConvexLoss(Loss):
 
     @abstractmethod
     def best_weights(self, rows: Array | None = None, start: Floats | None = None) -> Solution:
-        """Minimise the ensemble's mean loss, on all examples or where the mask ``rows`` is True.
+        """Minimise the ensemble's mean loss, on all examples or on the listed ones.
 
         ``start`` is a guess at the answer, which a solver may ignore.
         """
@@ -68,17 +68,17 @@ class ConvexLoss(Loss):
 
     def best_weights_without(self, folds: Array) -> list[Solution]:
         """Fit the weights once per fold, on the other folds. ``folds`` numbers each row's."""
-        return [self.best_weights(folds != fold) for fold in range(folds.max() + 1)]
+        return [self.best_weights(np.flatnonzero(folds != k)) for k in range(folds.max() + 1)]
 
     def emphasis(self, rows: Array | None) -> Floats | None:
-        """Return the weight of each row of a mask in a mean over groups; None without groups."""
+        """Return the weight of each listed row in a mean over groups; None without groups."""
         return None if self.grouping.emphasis is None else select(self.grouping.emphasis, rows)
 
     def member_losses(self, members: int | slice = _ALL) -> Array:
         return self.loss_of(self.averaged[members], _ALL)
 
     def ensemble_losses(self, weights: Floats, rows: Array | None = None) -> Floats:
-        """Return the ensemble's loss on each example, or on those where a mask is True."""
+        """Return the ensemble's loss on each example, or on the listed ones."""
         return self.loss_of(weights @ select(self.averaged, rows), _ALL if rows is None else rows)
 
     def terms(self, weights: Floats) -> Terms:
@@ -142,7 +142,7 @@ class ConvexLoss(Loss):
             return np.asarray(losses.sum(axis=1))
 
         n = table.shape[1]
-        return np.asarray(np.sum(map_tiles(summed_losses, n, n_ensembles), axis=0) / n)
+        return sum_tiles(summed_losses, n, n_ensembles) / n
 
     def _losses(self, averages: Floats, rows: slice, weights_of: Callable[[int], Floats]) -> Floats:
         """Return `loss_of` several ensembles' averages, [ensembles, rows].
@@ -157,5 +157,5 @@ def _without(weights: Floats, member: int, _: int) -> Floats:
 
 
 def select(table: Floats, rows: Array | None) -> Floats:
-    """Return the examples of a mask, or all of them, keeping each member's values contiguous."""
-    return table if rows is None else table.compress(rows, axis=-1)
+    """Return the listed examples, or all of them, keeping each member's values contiguous."""
+    return table if rows is None else table.take(rows, axis=-1)

@@ -152,7 +152,7 @@ class LogLoss(ConvexLoss):
         # Where the optimum may not be unique, starting from all rows' would leak the held-out ones.
         start = optimal if self.grouping.count > _PLENTY * self.n_members else None
         return [
-            solution or self.best_weights(folds != fold, start)
+            solution or self.best_weights(np.flatnonzero(folds != fold), start)
             for fold, solution in enumerate(solutions)
         ]
 
@@ -161,13 +161,6 @@ class LogLoss(ConvexLoss):
 
     def evidence(self, prior: Floats) -> Evidence:
         return from_e_value(self.log_e_value(prior))
-
-    def on(self, rows: Array) -> "LogLoss":
-        """Return the loss on the examples of a mask, which must not be grouped."""
-        table, (ratios, peaks) = select(self.log_likelihoods, rows), self._ratios_and_peaks
-        part = LogLoss(table, Grouping(table.shape[1]), self.n_classes)
-        part._ratios_and_peaks = select(ratios, rows), select(peaks, rows)
-        return part
 
 
 def from_e_value(log_e: float) -> Evidence:

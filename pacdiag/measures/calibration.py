@@ -1,6 +1,5 @@
 """Accuracy, Brier score and expected calibration error of the averaged probabilities."""
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ from pacdiag._results import Interval, Result
 from pacdiag._types import Array, Floats
 from pacdiag.measures.estimates import estimates
 from pacdiag.numerics.mixing import TIE
-from pacdiag.scoring.log_probs import map_log_probs
+from pacdiag.scoring.log_probs import sum_over_log_probs
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 
@@ -157,18 +156,17 @@ def _class_wise(scores: Scores, bins: int, binning: str, emphasis: Floats | None
             "The class-wise ECE has equal-width bins only.", code="bad_option", option="binning"
         )
     labels, classes = column(scores, "labels", "Calibration"), np.arange(scores.n_classes or 0)
-    totals, lock = np.zeros((scores.n_members + 1, len(classes) * bins)), threading.Lock()
 
-    def work(logs: Floats, rows: slice) -> None:
-        probs = np.exp(logs)
+    def excess_by_cell(log_probs: Floats, rows: slice) -> Floats:
+        """Sum outcome minus probability in each bin of each class, for every predictor."""
+        members = np.exp(log_probs)
         outcomes = labels[rows, None] == classes
-        for total, own in zip(
-            totals, [np.tensordot(scores.weights, probs, 1), *probs], strict=True
-        ):
-            excess = (outcomes - own) * (1 if emphasis is None else emphasis[rows, None])
-            cells = classes * bins + bin_indices(own, bins, binning)
-            with lock:
-                total += np.bincount(cells.ravel(), excess.ravel(), len(total))
+        sums = []
+        for probs in [np.tensordot(scores.weights, members, 1), *members]:
+            excess = (outcomes - probs) * (1 if emphasis is None else emphasis[rows, None])
+            cells = classes * bins + bin_indices(probs, bins, binning)
+            sums.append(np.bincount(cells.ravel(), excess.ravel(), len(classes) * bins))
+        return np.array(sums, np.float64)
 
-    map_log_probs(work, scores, needed_for="The class-wise ECE")
+    totals = sum_over_log_probs(excess_by_cell, scores, needed_for="The class-wise ECE")
     return np.asarray(abs(totals).sum(axis=1) / (scores.n_examples * len(classes)))

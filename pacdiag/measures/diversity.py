@@ -9,7 +9,7 @@ from pacdiag._errors import Unavailable, check_choice
 from pacdiag._results import Result
 from pacdiag._types import Array, Floats
 from pacdiag.predictions.arrays import member_index
-from pacdiag.scoring.log_probs import map_log_probs
+from pacdiag.scoring.log_probs import sum_over_log_probs
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 MEASURES = ("disagreement", "double_fault", "error_correlation", "q_statistic", "kl")
@@ -115,9 +115,7 @@ def _divergences(scores: Scores, shares: Floats, purpose: str) -> Floats:
             cross[mass @ zero.T > 0] = -np.inf
         return np.asarray(cross.diagonal()[:, None] - cross)
 
-    return np.asarray(
-        np.maximum(np.sum(map_log_probs(work, scores, needed_for=purpose), axis=0), 0)
-    )
+    return np.maximum(sum_over_log_probs(work, scores, needed_for=purpose), 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

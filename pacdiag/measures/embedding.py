@@ -10,7 +10,7 @@ from pacdiag._results import Result
 from pacdiag._types import Floats
 from pacdiag.measures.diversity import disagreements
 from pacdiag.numerics.mixing import likelihood_ratios
-from pacdiag.scoring.log_probs import map_log_probs
+from pacdiag.scoring.log_probs import sum_over_log_probs
 from pacdiag.scoring.scores import Scores, column, grouping_of, require_scores
 
 _PURPOSE = "An embedding"
@@ -126,4 +126,4 @@ def _products(scores: Scores) -> Floats:
         points = centred.reshape(len(probs), -1)
         return np.asarray(points @ points.T)
 
-    return np.asarray(np.sum(map_log_probs(products_on, scores, needed_for=_PURPOSE), axis=0))
+    return sum_over_log_probs(products_on, scores, needed_for=_PURPOSE)

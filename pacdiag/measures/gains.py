@@ -1,10 +1,16 @@
 """What the best mixture gains over the best member, on the sample and on held-out folds."""
 
+import math
+
 import numpy as np
 
-from pacdiag._types import Floats
+from pacdiag._types import Array, Floats
 from pacdiag.losses.convex import ConvexLoss
+from pacdiag.losses.log import LogLoss
+from pacdiag.numerics.grouping import Grouping
 from pacdiag.numerics.solvers import warn_unless_converged
+from pacdiag.numerics.stacking import best_mixture
+from pacdiag.numerics.tiling import map_tiles
 
 _FOLDS = 5
 
@@ -30,12 +36,32 @@ def held_out_gains(loss: ConvexLoss) -> Floats | None:
             for m in range(loss.n_members)
         ]
     )
+    solutions = loss.best_weights_without(folds)
+    for solution in solutions:
+        warn_unless_converged(solution.gap)
+    best = [int(np.delete(fold_losses, k, axis=1).sum(axis=1).argmin()) for k in range(_FOLDS)]
+    best_losses = {m: loss.member_losses(m) for m in set(best)}
     gains = np.empty(len(folds))
-    for fold, (weights, gap) in enumerate(loss.best_weights_without(folds)):
-        warn_unless_converged(gap)
-        held = folds == fold
-        best = int(np.delete(fold_losses, fold, axis=1).sum(axis=1).argmin())
-        member, mixture = loss.member_losses(best)[held], loss.ensemble_losses(weights, held)
-        with np.errstate(invalid="ignore"):  # two infinite losses are a draw
-            gains[held] = np.where(member == mixture, 0, member - mixture)
+
+    def fill(rows: slice) -> None:
+        for fold in np.unique(folds[rows]).tolist():
+            held = rows.start + np.flatnonzero(folds[rows] == fold)
+            member = best_losses[best[fold]][held]
+            mixture = loss.ensemble_losses(solutions[fold].weights, held)
+            gains[held] = np.where(member == mixture, 0, member - mixture)  # inf draws with inf
+
+    map_tiles(fill, len(folds), math.ceil(loss.n_members / 2))
     return gains
+
+
+def optimal_gain_on(rows: Array, whole: LogLoss, needed_for: str) -> float:
+    """Return what the best mixture gains on the examples of a mask. They must not be grouped."""
+    if whole.mean_member_losses.min() == math.inf:  # the part may or may not need smoothing
+        table = whole.log_likelihoods.compress(rows, axis=1)
+        whole = LogLoss(table, Grouping(table.shape[1]), whole.n_classes).comparable(needed_for)
+        rows = np.ones(table.shape[1], bool)
+    # Giving the other rows no emphasis saves a copy. The gain does not depend on the start.
+    weights, gap = best_mixture(whole.averaged, rows.astype(np.float64), whole.optimum.weights)
+    warn_unless_converged(gap)
+    best = int(whole.log_likelihoods.sum(axis=1, where=rows).argmax())
+    return float((whole.member_losses(best)[rows] - whole.ensemble_losses(weights)[rows]).mean())

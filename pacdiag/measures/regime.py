@@ -8,12 +8,12 @@ import numpy as np
 
 from pacdiag._errors import Unavailable, check_fraction, check_positive
 from pacdiag._results import Interval, Result
-from pacdiag._types import Array, Floats
+from pacdiag._types import Floats
 from pacdiag.losses.convex import ConvexLoss, Evidence
 from pacdiag.losses.log import LogLoss, from_e_value
 from pacdiag.losses.registry import choose_loss, convex_losses
 from pacdiag.measures.estimates import estimates, mean, standard_error, upper_quantile
-from pacdiag.measures.gains import gains_at, held_out_gains
+from pacdiag.measures.gains import gains_at, held_out_gains, optimal_gain_on
 from pacdiag.numerics import solvers
 from pacdiag.numerics.grouping import Grouping
 from pacdiag.passes.temperature import fit_temperatures, tempered
@@ -181,18 +181,9 @@ def _calibrated(
     log_e = loss.log_e_value(scores.prior) + table.sum(axis=1).max() - highest
     regime = _judge(loss, from_e_value(log_e), scores.weights, alpha, tolerance)
 
-    gain_before = _optimal_gain_on(is_tested, uncalibrated, purpose)
+    gain_before = optimal_gain_on(is_tested, uncalibrated, purpose)
     share = regime.optimal_gain / gain_before if gain_before > solvers.TOLERANCE else None
     return dataclasses.replace(regime, temperatures=temperatures, surviving_share=share)
-
-
-def _optimal_gain_on(rows: Array, whole: LogLoss, purpose: str) -> float:
-    """Return what the best mixture gains on the examples of a mask, which is most of them."""
-    part = whole.on(rows).comparable(purpose)
-    # Only the gain is wanted, and that does not depend on the start.
-    weights, gap = part.best_weights(start=whole.comparable(purpose).optimum.weights)
-    solvers.warn_unless_converged(gap)
-    return float(gains_at(part, weights).mean())
 
 
 def _judge(

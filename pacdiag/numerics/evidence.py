@@ -6,7 +6,7 @@ import numpy as np
 
 from pacdiag._types import Floats
 from pacdiag.numerics.grouping import Grouping
-from pacdiag.numerics.tiling import map_tiles
+from pacdiag.numerics.tiling import sum_tiles
 
 #: An alternative moves from the best member towards another by 1/2, 1/4, ... this many times.
 _HALVINGS = 8
@@ -67,7 +67,7 @@ def _against(log_likelihoods: Floats, best: int, prior_lead: Floats) -> float:
 
     shares = np.full(n_members, 1 / (24 * n_members * (n_members - 1)))
     shares[best] = 1 / (24 * n_members)
-    terms = np.sum(map_tiles(work, n, n_members), axis=0) + np.log(shares)
+    terms = sum_tiles(work, n, n_members) + np.log(shares)
     return float(np.logaddexp.reduce(np.append(terms, prior_lead.sum() - math.log(3))))
 
 

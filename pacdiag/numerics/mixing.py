@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pacdiag._types import Array, Floats
-from pacdiag.numerics.tiling import map_tiles, per_example, weighted
+from pacdiag.numerics.tiling import map_tiles, per_example, sum_tiles, weighted
 
 #: The share s of the uniform distribution in the smoothed predictor (1 - s) p + s / K.
 SMOOTHING = 1e-3
@@ -123,7 +123,7 @@ def vote_errors(predicted: Array, labels: Array, candidates: Floats) -> Array:
         ballots = votes[:, :, None] == np.arange(votes.max() + 1)
         return errors_of(np.tensordot(candidates, ballots.astype(np.float64), 1), truth)
 
-    return np.asarray(np.sum(map_tiles(work, len(labels), 2 * sum(candidates.shape)), axis=0))
+    return sum_tiles(work, len(labels), 2 * sum(candidates.shape))
 
 
 def errors_of(shares: Floats, labels: Array) -> Array:

@@ -8,10 +8,12 @@ import scipy
 from pacdiag._types import Array, Floats
 from pacdiag.numerics import solvers
 from pacdiag.numerics.solvers import TOLERANCE, Solution, nnls
+from pacdiag.numerics.tiling import sum_tiles
 
 _NEGLIGIBLE_WEIGHT = 1e-9
 _FIRST_MEMBERS = 64
-_CHUNK = 1 << 16
+#: Tiles count at most this many members, so that each has enough rows for a matrix product.
+_WIDEST_TILE = 32
 #: Steps with one fixed Hessian, before a fold is left to the full solver.
 _MOST_SHARED_STEPS = 20
 #: A Hessian whose eigenvalues are within this ratio of each other has just one optimum.
@@ -64,8 +66,7 @@ def _gram(table: Floats, scales: Floats) -> Floats:
         part = table[:, rows] * scales[rows]
         return part @ part.T
 
-    step = max(4096, _CHUNK // len(table))
-    return np.asarray(sum(work(slice(i, i + step)) for i in range(0, len(scales), step)))
+    return sum_tiles(work, len(scales), min(len(table), _WIDEST_TILE))
 
 
 def _pull(ratios: Floats, weights: Floats, shares: Floats) -> tuple[Floats, Floats]:
@@ -100,6 +101,11 @@ def _step_length(total: float, change: Floats, shares: Floats) -> float:
     slope = total - change @ shares
     # The quadratic model does not see ln 0 coming, so no likelihood may fall below a tenth.
     length = 1.0 if change.min() > -0.9 else -0.9 / change.min()
+    if slope < 0 and length == 1:
+        # Near the optimum, -ln(1 + c) <= -c + c^2 / (2 min(1, 1 + c)) accepts the step cheaply.
+        most_bend = (change * change) @ shares / (2 * min(1, 1 + change.min()))
+        if slope + most_bend <= 1e-4 * slope:
+            return length
     while slope < 0 and length > 1e-14:
         if length * total - np.log1p(length * change) @ shares <= 1e-4 * length * slope:
             return length
@@ -121,25 +127,24 @@ def best_mixtures_without(
     solutions: list[Solution | None] = [None] * n_folds
     if n_members > _FIRST_MEMBERS:  # the full solver then saves more, by leaving most members out
         return solutions
-    emphasis = np.ones(n) if emphasis is None else emphasis
+    shares = np.ones(n) if emphasis is None else emphasis
     others = 1 - np.eye(n_folds)
-    totals = others @ np.bincount(folds, emphasis)
-    tiles = [
-        slice(start, start + _CHUNK // n_members) for start in range(0, n, _CHUNK // n_members)
-    ]
+    totals = others @ np.bincount(folds, shares)
 
-    grams, pulls = np.zeros((n_folds, n_members, n_members)), np.zeros((n_folds, n_members))
-    for rows in tiles:
-        roots = np.sqrt(emphasis[rows])
-        scaled = ratios[:, rows] * (roots / (optimal @ ratios[:, rows]))
-        for fold in range(n_folds):
-            columns = np.flatnonzero(folds[rows] == fold)
-            part = scaled.take(columns, axis=1)
-            grams[fold] += part @ part.T
-            pulls[fold] += part @ roots[columns]
-    hessians = np.tensordot(others, grams, 1) / totals[:, None, None]
-    pulls = others @ pulls / totals[:, None]
+    def hessians_on(rows: slice) -> Floats:
+        """Return each fold's sum of outer products of p / q, [folds, members, members]."""
+        scaled = ratios[:, rows] * (np.sqrt(shares[rows]) / (optimal @ ratios[:, rows]))
+        parts = (scaled.take(np.flatnonzero(folds[rows] == k), axis=1) for k in range(n_folds))
+        return np.array([part @ part.T for part in parts])
 
+    def pulls_on(rows: slice) -> Floats:
+        """Return the sum of p / q outside each fold, at that fold's weights, [folds, members]."""
+        factors = shares[rows] / (weights @ ratios[:, rows])
+        factors[folds[rows], np.arange(factors.shape[1])] = 0
+        return np.asarray(factors @ ratios[:, rows].T)
+
+    hessians = np.tensordot(others, sum_tiles(hessians_on, n, n_members), 1) / totals[:, None, None]
+    pulls = hessians @ optimal  # since optimal @ (p / q) = 1 on every column
     weights = np.tile(optimal, (n_folds, 1))
     open_folds = [fold for fold in range(n_folds) if _has_one_optimum(hessians[fold])]
     for _ in range(_MOST_SHARED_STEPS):
@@ -149,13 +154,8 @@ def best_mixtures_without(
             moved = weights[fold] + _newton_step(hessians[fold], 1 - pulls[fold], weights[fold])
             moved[moved < _NEGLIGIBLE_WEIGHT] = 0
             weights[fold] = moved / (moved.sum() or 1)
-        pulls[:] = 0
+        pulls = sum_tiles(pulls_on, n, n_members) / totals[:, None]
         with np.errstate(all="ignore"):  # a step too far gives a gap that is not finite
-            for rows in tiles:
-                shares = emphasis[rows] / (weights @ ratios[:, rows])
-                shares[folds[rows], np.arange(shares.shape[1])] = 0
-                pulls += shares @ ratios[:, rows].T
-            pulls /= totals[:, None]
             gaps = np.log(pulls.max(axis=1))
         for fold in open_folds:
             if gaps[fold] < TOLERANCE / 100:

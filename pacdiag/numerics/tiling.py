@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -33,39 +33,37 @@ def thread_count() -> int:
     return min(cores or 1, _MOST_THREADS)
 
 
-def map_tiles(
-    work: Callable[[slice], _T],
-    n_rows: int,
-    row_size: int,
-    *,
-    advance: Callable[[int], object] | None = None,
-) -> list[_T]:
-    """Call ``work`` on consecutive slices of the rows, and return the results in order.
+def tile_results(
+    work: Callable[[slice], _T], n_rows: int, row_size: int
+) -> Iterator[tuple[slice, _T]]:
+    """Call ``work`` on consecutive slices of the rows, and yield each with its result, in order.
 
     The tiles do not depend on the number of threads, and the first failing tile's error is the
     one raised. Floating-point warnings are off inside, since ln 0 = -inf is an ordinary value.
-    The calling thread passes each tile's number of rows to ``advance`` as it collects the result.
     """
     step = math.ceil(n_rows / math.ceil(n_rows / max(1, TILE_SIZE // row_size)))  # equal tiles
     tiles = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
-    def run(rows: slice) -> _T:
+    def run(rows: slice) -> tuple[slice, _T]:
         with np.errstate(all="ignore"):
-            return work(rows)
-
-    def collect(results: Iterable[_T]) -> list[_T]:
-        collected = []
-        for rows, result in zip(tiles, results, strict=True):
-            collected.append(result)
-            if advance is not None:
-                advance(rows.stop - rows.start)
-        return collected
+            return rows, work(rows)
 
     threads = min(thread_count(), len(tiles))
     if threads <= 1:
-        return collect(map(run, tiles))
-    with ThreadPoolExecutor(threads) as pool:
-        return collect(pool.map(run, tiles))
+        yield from map(run, tiles)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(run, tiles)
+
+
+def map_tiles(work: Callable[[slice], _T], n_rows: int, row_size: int) -> list[_T]:
+    """Return the results of `tile_results` as a list."""
+    return [result for _, result in tile_results(work, n_rows, row_size)]
+
+
+def sum_tiles(work: Callable[[slice], Array], n_rows: int, row_size: int) -> Array:
+    """Add up the results of `tile_results` in order, without keeping them."""
+    return np.asarray(sum(result for _, result in tile_results(work, n_rows, row_size)))
 
 
 def per_example(work: Callable[[Array], Sequence[Array]], table: Array) -> list[Array]:

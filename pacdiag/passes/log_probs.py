@@ -14,7 +14,10 @@ _T = TypeVar("_T")
 
 
 def log_probs_pass(
-    func: Callable[[Floats, slice], _T], predictions: Predictions, examples: Array | None = None
+    func: Callable[[Floats, slice], _T],
+    predictions: Predictions,
+    examples: Array | None = None,
+    merge: Callable[[_T, _T], _T] | None = None,
 ) -> list[_T]:
     """Return ``func(log_probs, rows)`` for each tile, with [members, rows, classes] in float64.
 
@@ -30,7 +33,7 @@ def log_probs_pass(
                 np.log(logs[m], out=logs[m])
         return func(normalised(logs), rows)
 
-    return run_pass(work, predictions, examples, copies=n_members // 4)
+    return run_pass(work, predictions, examples, copies=n_members // 4, merge=merge)
 
 
 def normalised(logits: Floats) -> Floats:

@@ -3,12 +3,13 @@
 import sys
 import threading
 from collections.abc import Callable
+from functools import reduce
 from typing import TypeVar
 
 from tqdm import tqdm
 
 from pacdiag._types import Array
-from pacdiag.numerics.tiling import map_tiles
+from pacdiag.numerics.tiling import tile_results
 from pacdiag.passes.store import Store, store_of
 from pacdiag.passes.tile import Tile
 from pacdiag.predictions.predictions import Predictions
@@ -39,6 +40,7 @@ def run_pass(
     examples: Array | None = None,
     *,
     copies: int = 1,
+    merge: Callable[[_T, _T], _T] | None = None,
     in_store: Callable[[Store], list[_T]] | None = None,
 ) -> list[_T]:
     """Return ``work(tile, rows)`` for each tile, in row order, computed on several threads.
@@ -49,6 +51,8 @@ def run_pass(
         The examples to read, if not all. ``rows`` are then positions in this list.
     copies : int
         Work that holds many copies of a tile gets smaller tiles.
+    merge : callable, optional
+        Combines the results in row order as they arrive, so that the list holds only one.
     in_store : callable, optional
         Does the same work on all examples where a `Store` keeps them. Without it, or for listed
         examples, a store's rows are fetched tile by tile.
@@ -75,4 +79,10 @@ def run_pass(
         delay=2,
         disable=None if sys.stderr else True,  # None: on a terminal only. pythonw has no stderr.
     ) as bar:
-        return map_tiles(on_tile, n_rows, row_size, advance=bar.update)
+        results = []
+        for rows, result in tile_results(on_tile, n_rows, row_size):
+            results.append(result)
+            if merge is not None:
+                results = [reduce(merge, results)]
+            bar.update(rows.stop - rows.start)
+        return results

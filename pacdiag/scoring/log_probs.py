@@ -24,6 +24,14 @@ def map_log_probs(
     return log_probs_pass(func, predictions, scores._rows)
 
 
+def sum_over_log_probs(
+    func: Callable[[Floats, slice], Floats], scores: Scores, *, needed_for: str
+) -> Floats:
+    """Return the sum of what `map_log_probs` returns, without keeping each tile's part."""
+    (total,) = log_probs_pass(func, source(scores, needed_for), scores._rows, merge=np.add)
+    return total
+
+
 def mixture(scores: Scores, purpose: str) -> Floats:
     """Return the mixture's probabilities, [examples, classes]."""
     parts = map_log_probs(

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pacdiag
-from pacdiag.numerics import stacking
+from pacdiag.numerics import tiling
 from pacdiag.numerics.stacking import best_mixture, best_mixtures_without
 
 FOLDS = np.random.default_rng(0).permutation(3000) % 5
@@ -24,7 +24,7 @@ def shared_fits(ratios, emphasis=None):
 @pytest.mark.parametrize(("members", "spread"), [(2, 0.1), (10, 0.1), (10, 3), (40, 1)])
 @pytest.mark.parametrize("grouped", [False, True])
 def test_each_fold_gets_its_optimum(members, spread, grouped, monkeypatch):
-    monkeypatch.setattr(stacking, "_CHUNK", 7000)
+    monkeypatch.setattr(tiling, "TILE_SIZE", 7000)
     ratios = ratios_of(members, spread)
     emphasis = np.random.default_rng(2).uniform(0.2, 2, len(FOLDS)) if grouped else None
     for fold, solution in enumerate(shared_fits(ratios, emphasis)):
