@@ -1,4 +1,4 @@
-"""Measure `diagnose` on large inputs, and the start of the command.
+"""Measure large inputs, how costs grow with the job, and the start of the command.
 
     python benchmarks/scale.py [--shrink 20] [--folder DIR]
 
@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from growth_jobs import JOBS, Job, posterior_draws, write_csv
 from numpy.typing import NDArray
 from scoring_pass import make_block, median_seconds, seconds
 
@@ -62,7 +64,7 @@ def memory_mapped(examples: int, folder: Path | None) -> Measured:
     return Measured(what, peak / 1e9, 1, "GB")
 
 
-def growth(examples: int, repeats: int) -> Measured:
+def more_examples(examples: int, repeats: int) -> Measured:
     small, large = make_block(10, examples, 100), make_block(10, 10 * examples, 100)
     pacdiag.diagnose(*small)  # imports and compilation would flatter the ratio
     times = median_seconds(
@@ -74,6 +76,43 @@ def growth(examples: int, repeats: int) -> Measured:
         f"against {examples:,} ({times['small']:.2f} s)"
     )
     return Measured(what, times["large"] / times["small"], 11, "times")
+
+
+def tenfold(job: Job, shrink: int, repeats: int) -> Measured:
+    size = max(10, job.size // shrink)
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        small, large = job.prepare(size, Path(first)), job.prepare(10 * size, Path(second))
+        small()  # imports would flatter the ratio
+        times = median_seconds({"small": small, "large": large}, repeats)
+    what = (
+        f"{job.what}: {10 * size:,} ({times['large']:.3f} s) "
+        f"against {size:,} ({times['small']:.3f} s)"
+    )
+    return Measured(what, times["large"] / times["small"], job.most, "times")
+
+
+def csv_against_pandas(rows: int, digits: int, repeats: int) -> Measured:
+    with tempfile.TemporaryDirectory() as folder:
+        path = write_csv(Path(folder, "model.csv"), rows, 10, digits)
+        pacdiag.load(path)
+        times = median_seconds(
+            {"ours": partial(pacdiag.load, path), "pandas": partial(pd.read_csv, path)}, repeats
+        )
+        what = (
+            f"`load` of a {path.stat().st_size / 1e6:.0f} MB CSV with {digits} digits "
+            f"({times['ours']:.2f} s) against `pandas.read_csv` ({times['pandas']:.2f} s)"
+        )
+    return Measured(what, times["ours"] / times["pandas"], 3, "times")
+
+
+def page_against_diagnosis(draws: int, repeats: int) -> Measured:
+    diagnose = partial(pacdiag.diagnose, posterior_draws(draws))
+    times = median_seconds({"diagnosis": diagnose, "page": diagnose().to_html}, repeats)
+    what = (
+        f"the page for {draws:,} posterior draws ({times['page']:.2f} s) "
+        f"against their diagnosis ({times['diagnosis']:.2f} s)"
+    )
+    return Measured(what, times["page"] / times["diagnosis"], 3, "times")
 
 
 def many_members(members: int) -> Measured:
@@ -90,13 +129,18 @@ def start_up(repeats: int) -> Measured:
 
 def measurements(shrink: int, repeats: int, folder: Path | None) -> Iterator[Measured]:
     yield start_up(repeats)
-    yield growth(50_000 // shrink, repeats)
+    yield csv_against_pandas(200_000 // shrink, 6, repeats)
+    yield csv_against_pandas(100_000 // shrink, 17, repeats)
+    yield page_against_diagnosis(4_000 // shrink, repeats)
+    yield more_examples(50_000 // shrink, repeats)
+    for job in JOBS:
+        yield tenfold(job, shrink, repeats)
     yield many_members(max(2, 1_000 // shrink))
     yield memory_mapped(250_000 // shrink, folder)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Measure diagnose on large inputs.")
+    parser = argparse.ArgumentParser(description="Measure pacdiag on large inputs.")
     parser.add_argument("--repeats", type=int, default=3, help="of the short timings")
     parser.add_argument("--shrink", type=int, default=1, help="divide every input by this")
     parser.add_argument("--folder", type=Path, help="where to put the temporary file")

@@ -3,7 +3,7 @@
     python benchmarks/scoring_pass.py
 
 The first shape needs about 10 GB, nearly all of it for the SciPy lines. The exit status is 1 if a
-target is missed by the compiled kernels or, without numba, by the NumPy code.
+target is missed. The pass's speed-up is judged on the compiled kernels, if numba is installed.
 """
 
 import argparse
@@ -27,8 +27,9 @@ from scipy.special import log_softmax
 import pacdiag
 from pacdiag.numerics.tiling import thread_count
 
-#: Each shape, and the most that `diagnose` may take on it, in multiples of the SciPy lines.
-SHAPES = {(10, 50_000, 1_000): 1.5, (50, 10_000, 100): 4.0, (10, 1_000_000, 10): 4.0}
+SHAPES = [(10, 50_000, 1_000), (50, 10_000, 100), (10, 1_000_000, 10)]
+#: The most that `diagnose` may take on each path, in multiples of the SciPy lines.
+MOST_FOR_DIAGNOSE = {"NumPy": 1.5, "compiled": 1.0}
 LEAST_SPEED_UP = 3.5
 MOST_EXTRA_MB = 300
 
@@ -113,14 +114,14 @@ def main() -> int:
     headings = ["members x examples x classes", "one read", "SciPy lines"]
     headings += [f"`score`, {path} (speed-up)" for path in paths]
     headings += [f"`diagnose`, {path} (x SciPy)" for path in paths]
-    headings += ["target for `diagnose`", "extra memory"]
+    headings += ["extra memory"]
     print(
         f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, "
         f"NumPy {np.__version__}, SciPy {scipy.__version__}\n\n"
         f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|"
     )
     missed = False
-    for (members, examples, classes), most in SHAPES.items():
+    for members, examples, classes in SHAPES:
         shape = (members, examples // args.shrink, classes)
         block = make_block(*shape)
         extra = max(on_path(setting, checked_extra_megabytes, *block) for setting in paths.values())
@@ -135,16 +136,18 @@ def main() -> int:
         theirs = times["scipy"]
         passes = {path: times[f"score {path}"] for path in paths}
         wholes = {path: times[f"diagnose {path}"] for path in paths}
-        missed |= theirs / passes[judged] < LEAST_SPEED_UP or wholes[judged] / theirs > most
+        missed |= theirs / passes[judged] < LEAST_SPEED_UP
+        missed |= any(wholes[path] / theirs > MOST_FOR_DIAGNOSE[path] for path in paths)
         missed |= extra > MOST_EXTRA_MB
         cells = [" x ".join(f"{size:,}" for size in shape)]
         cells += [f"{times['read']:.3f} s", f"{theirs:.2f} s"]
         cells += [f"{ours:.2f} s ({theirs / ours:.1f})" for ours in passes.values()]
         cells += [f"{ours:.2f} s ({ours / theirs:.2f})" for ours in wholes.values()]
-        cells += [f"{most:g}", f"{extra:.0f} MB"]
+        cells += [f"{extra:.0f} MB"]
         print(f"| {' | '.join(cells)} |", flush=True)
+    limits = " and ".join(f"{MOST_FOR_DIAGNOSE[path]:g} ({path})" for path in paths)
     print(
-        f"\nTargets on the {judged} path (a speed-up of {LEAST_SPEED_UP}, `diagnose` as shown, "
+        f"\nTargets (a speed-up of {LEAST_SPEED_UP} ({judged}), `diagnose` at most {limits}, "
         f"{MOST_EXTRA_MB} MB): {'missed' if missed else 'met'}"
     )
     return int(missed)
