@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pacdiag._errors import Unavailable
-from pacdiag._types import Array, Floats
+from pacdiag._types import Array, Floats, read_only
 from pacdiag.losses.base import Terms
 from pacdiag.losses.convex import ConvexLoss, Evidence, select
 from pacdiag.numerics.evidence import log_e_value
@@ -54,6 +54,7 @@ class LogLoss(ConvexLoss):
     ) -> None:
         self.log_likelihoods, self.grouping = log_likelihoods, grouping
         self.n_members, self.n_classes, self.smoothed = len(log_likelihoods), n_classes, smoothed
+        self._mixtures: dict[bytes, Floats] = {}
 
     @staticmethod
     def suits(scores: Scores) -> bool:
@@ -102,6 +103,14 @@ class LogLoss(ConvexLoss):
         return 0.0 - self.grouping.mean(self.log_likelihoods)
 
     def ensemble_losses(self, weights: Floats, rows: Array | None = None) -> Floats:
+        if rows is not None:
+            return self._mixed(weights, rows)
+        key = weights.tobytes()  # a diagnosis asks for the given and the optimal weights often
+        if key not in self._mixtures:
+            self._mixtures[key] = read_only(self._mixed(weights, None))
+        return self._mixtures[key]
+
+    def _mixed(self, weights: Floats, rows: Array | None) -> Floats:
         if not weights.all():  # the ratios are to members that may have no weight
             return 0.0 - log_mixture(select(self.log_likelihoods, rows), weights)
         ratios, peaks = (select(table, rows) for table in self._ratios_and_peaks)
@@ -127,16 +136,16 @@ class LogLoss(ConvexLoss):
             tile, used = active(tile, weights)
             logs, peak = relative(tile)
             ratios = np.exp(logs)
-            # r is the mean ratio and u = 1 - r. Each is taken from the sum that is accurate for it.
-            u = -weighted(used, np.expm1(logs))
-            r = np.where(u < 0.5, 1 - u, weighted(used, ratios))
-            log_r = np.where(u < 0.5, np.log1p(-u), np.log(r))
-            variance = weighted(used, (ratios - r) ** 2)
-            tight = np.where(
-                u < _SERIES_BELOW,
-                np.polyval(_SERIES, u) * variance,
-                variance * log_r / u**2 + variance / r / u,
-            )
+            r = weighted(used, ratios)
+            u, log_r = 1 - r, np.log(r)
+            # Where the members nearly agree, 1 - r has lost digits, so u is summed directly.
+            near = np.flatnonzero(u < _SERIES_BELOW)
+            u[near] = -weighted(used, np.expm1(logs.take(near, axis=1)))
+            r[near], log_r[near] = 1 - u[near], np.log1p(-u[near])
+            ratios -= r
+            variance = weighted(used, np.square(ratios, out=ratios))
+            tight = variance * log_r / u**2 + variance / r / u
+            tight[near] = np.polyval(_SERIES, u[near]) * variance[near]
             mean_log = weighted(used, logs)
             gap = np.where(peak == -math.inf, math.nan, log_r - mean_log)
             return [-(peak + mean_log), -(peak + log_r), gap, variance / 2, tight]

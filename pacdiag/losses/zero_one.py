@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pacdiag._types import Array, Floats
+from pacdiag._types import Array, Floats, read_only
 from pacdiag.losses.base import Loss, Terms, without
 from pacdiag.numerics.grouping import Grouping
 from pacdiag.numerics.mixing import TIE, active, first_leader, renumbered, tally, vote
@@ -25,6 +25,7 @@ class ZeroOneLoss(Loss):
     def __init__(self, predicted: Array, labels: Array, grouping: Grouping) -> None:
         self._predicted, self._labels = predicted, labels
         self.grouping, self.n_members = grouping, len(predicted)
+        self._last_vote: tuple[bytes, Floats, Array] | None = None
 
     @staticmethod
     def suits(scores: Scores) -> bool:
@@ -39,12 +40,19 @@ class ZeroOneLoss(Loss):
         return np.asarray(self._predicted[members] != self._labels)
 
     def ensemble_losses(self, weights: Floats) -> Floats:
-        winners, _ = vote(*active(self._predicted, weights))
-        return np.asarray(winners != self._labels, np.float64)
+        return self._voted(weights)[0]
+
+    def _voted(self, weights: Floats) -> tuple[Floats, Array]:
+        """Return the vote's losses and ties. The last vote is kept, as a report needs it twice."""
+        key, last = weights.tobytes(), self._last_vote
+        if last is None or last[0] != key:
+            winners, tied = vote(*active(self._predicted, weights))
+            losses = read_only(np.asarray(winners != self._labels, np.float64))
+            last = self._last_vote = key, losses, tied
+        return last[1:]
 
     def terms(self, weights: Floats) -> Terms:
-        winners, tied = vote(self._predicted, weights)
-        ensemble = np.asarray(winners != self._labels, np.float64)
+        ensemble, tied = self._voted(weights)
         wrong, right = per_example(
             lambda tile: [weighted(weights, tile), weighted(weights, ~tile)], self.member_losses()
         )

@@ -46,28 +46,32 @@ def _against(log_likelihoods: Floats, best: int, prior_lead: Floats) -> float:
     """Return ln E for one member as b, given each ln(u / p_b)."""
     n_members, n = log_likelihoods.shape
 
-    def work(rows: slice) -> Floats:
-        leads = log_likelihoods[:, rows] - log_likelihoods[best, rows]
-        leads[best] = prior_lead[rows]  # b is no alternative to itself, so u takes its row
+    def log_products(rows: slice) -> Floats:
+        """Return each ln R(g, t) on these rows, [values of t, members]."""
+        size = rows.stop - rows.start
+        leads = np.empty((n_members, math.ceil(size / _RUN) * _RUN))
+        np.subtract(log_likelihoods[:, rows], log_likelihoods[best, rows], out=leads[:, :size])
+        leads[best, :size] = prior_lead[rows]  # b is no alternative to itself, so u takes its row
+        leads[:, size:] = 0  # factors of 1 fill the last run
         # Taking max(g / p_b, 1) out of each factor leaves it between 1/256 and 1. What remains of
         # g and p_b is 1 for the larger, and their ratio for the smaller.
-        taken_out = np.maximum(leads, 0).sum(axis=1)
-        padded = np.zeros((n_members, math.ceil(leads.shape[1] / _RUN) * _RUN))  # with factors of 1
-        padded[:, : leads.shape[1]] = leads
-        ahead, smaller = padded > 0, np.exp(-np.abs(padded))
-        base = np.maximum(smaller, ~ahead)
-        towards = np.maximum(smaller, ahead, out=smaller)
-        towards -= base
-        runs = []
+        ahead = leads > 0
+        base = np.maximum(leads, 0)
+        taken_out = base.sum(axis=1)
+        smaller = np.exp(np.copysign(leads, -1, out=leads), out=leads)
+        np.maximum(smaller, ~ahead, out=base)
+        # Divided by t, the factor (1 - t) p_b + t g gains (1 / t) p_b at each halving of t.
+        factors, runs = np.maximum(smaller, ahead, out=smaller), []
         for _ in range(_HALVINGS):
-            towards *= 0.5
-            factors = np.add(base, towards, out=padded)
+            factors += base
             runs.append(factors.reshape(n_members, _RUN, -1).prod(axis=1))
-        return np.asarray(np.log(runs).sum(axis=2) + taken_out)
+            base += base
+        scales = 0.5 ** (_RUN * np.arange(1, _HALVINGS + 1))
+        return np.asarray(np.log(np.array(runs) * scales[:, None, None]).sum(axis=2) + taken_out)
 
     shares = np.full(n_members, 1 / (24 * n_members * (n_members - 1)))
     shares[best] = 1 / (24 * n_members)
-    terms = sum_tiles(work, n, n_members) + np.log(shares)
+    terms = sum_tiles(log_products, n, n_members) + np.log(shares)
     return float(np.logaddexp.reduce(np.append(terms, prior_lead.sum() - math.log(3))))
 
 
