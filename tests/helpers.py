@@ -21,12 +21,8 @@ def need_training():
         pytest.skip("the package dataset-fashion-mnist is not installed")
 
 
-def refused(pattern):
-    return pytest.raises(pacdiag.InputError, match=pattern)
-
-
 @contextmanager
-def refused_with(code, *, saying=(), **facts):
+def refused(code, *, saying=(), **facts):
     """Expect an InputError with this code and these facts, among them ``member`` and ``row``.
 
     ``saying`` is for what the user must be told, such as a file's name or the option that helps.

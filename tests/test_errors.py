@@ -9,7 +9,7 @@ import pacdiag
 from pacdiag._errors import at_row, within
 from pacdiag._notes import Note, with_code
 from pacdiag._versions import StoredFormat
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 
 def test_an_error_can_still_be_made_from_a_message_alone():
@@ -74,8 +74,8 @@ def test_every_version_is_upgraded_to_the_newest(stored):
 
 
 def test_a_newer_version_or_none_is_refused():
-    with refused_with("newer_format", version=4):
+    with refused("newer_format", version=4):
         GROWN.upgraded({"format_version": 4})
     for stored in [], {}, {"format_version": 0}, {"format_version": True}:
-        with refused_with("no_format_version"):
+        with refused("no_format_version"):
             GROWN.upgraded(stored)

@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 import pacdiag
 from pacdiag.passes.temperature import fit_temperatures
 from pacdiag.predictions.assemble import assemble
-from tests.helpers import noisy_logits, refused_with, words
+from tests.helpers import noisy_logits, refused, words
 
 
 def test_a_confidence_of_one_is_in_the_last_bin():
@@ -91,7 +91,7 @@ def test_identical_members():
 def test_swapped_axes(tmp_path, command):
     logits, labels = noisy_logits()
     swapped = logits.transpose(1, 0, 2)
-    with refused_with("label_count", saying="member_axis=1"):
+    with refused("label_count", saying="member_axis=1"):
         pacdiag.diagnose(swapped, labels)
     assert pacdiag.diagnose(swapped, labels, member_axis=1) == pacdiag.diagnose(logits, labels)
 

@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 import pacdiag
 from pacdiag.numerics.inequalities import kl_upper
 from tests.bounds.test_vote_certificates import from_errors, sample
-from tests.helpers import noisy_logits, refused_with, words
+from tests.helpers import noisy_logits, refused, words
 
 LOGITS, LABELS = noisy_logits(members=5, examples=400)
 SCORES = pacdiag.score(LOGITS, LABELS)
@@ -113,12 +113,12 @@ def test_out_of_bag_reports_hold_the_vote_bounds_and_reasons_for_the_rest(tmp_pa
     ],
 )
 def test_refusals(options, code, facts):
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         pacdiag.certify(**{"scores": SCORES, "loss": "zero_one", **options})
 
 
 def test_masks_must_be_masks():
-    with refused_with("bad_mask"):
+    with refused("bad_mask"):
         pacdiag.score(LOGITS, LABELS, out_of_bag=LOGITS.argmax(-1))
-    with refused_with("bad_shape", saying="400 examples for each of 5 members"):
+    with refused("bad_shape", saying="400 examples for each of 5 members"):
         pacdiag.score(LOGITS, LABELS, out_of_bag=np.ones((400, 5), bool))

@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 import pacdiag
 from pacdiag.bounds import smoothed_log_loss
 from pacdiag.numerics.inequalities import kl_upper
-from tests.helpers import noisy_logits, refused_with, words
+from tests.helpers import noisy_logits, refused, words
 
 RHO, PRIOR = np.array([0.7, 0.3, 0.0]), np.array([0.2, 0.3, 0.5])
 
@@ -61,12 +61,12 @@ def test_inverting_kl(budget):
 
 def test_tuned_weights_get_no_direct_certificate():
     scores = pacdiag.score(*noisy_logits(), weights=RHO)
-    with refused_with("needs_fixed_weights", bound="direct", saying="weights_fixed=True"):
+    with refused("needs_fixed_weights", bound="direct", saying="weights_fixed=True"):
         pacdiag.certify(scores, bound="direct")
     assert pacdiag.certify(scores).bound == "second_order"
     assert pacdiag.certify(scores, weights_fixed=True).bound == "direct"
     assert pacdiag.certify(pacdiag.score(*noisy_logits(), prior=PRIOR)).bound == "direct"
-    with refused_with("bad_option", option="weights_fixed"):
+    with refused("bad_option", option="weights_fixed"):
         pacdiag.certify(scores, weights_fixed="no")
 
 
@@ -79,9 +79,9 @@ def test_weight_where_the_prior_has_none_is_vacuous():
 
 
 def test_an_unbounded_loss_gets_no_certificate():
-    with refused_with("needs_class_count", saying="classes="):
+    with refused("needs_class_count", saying="classes="):
         pacdiag.certify(pacdiag.score(log_likelihoods=[[-1.0, -2.0]]))
-    with refused_with("unbounded_loss"):
+    with refused("unbounded_loss"):
         pacdiag.certify(pacdiag.score(means=[[1.0, 2.0]], scales=1, labels=[1.5, 2]))
 
 

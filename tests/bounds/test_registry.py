@@ -13,7 +13,7 @@ from pacdiag.bounds.bounded_loss import Limit
 from pacdiag.bounds.error_rate import ErrorRate
 from pacdiag.bounds.smoothed_log_loss import SmoothedLogLoss
 from pacdiag.scoring.scores import grouping_of
-from tests.helpers import noisy_logits, refused_with, words
+from tests.helpers import noisy_logits, refused, words
 
 LOGITS, LABELS = noisy_logits(examples=400)
 SCORES = pacdiag.score(LOGITS, LABELS)
@@ -55,16 +55,16 @@ def test_a_new_bound_is_certified_for_each_of_its_losses(bound):
 
 
 def test_what_a_new_bound_does_not_allow_is_refused(bound):
-    with refused_with("needs_fixed_weights", bound="hoeffding"):
+    with refused("needs_fixed_weights", bound="hoeffding"):
         pacdiag.certify(SCORES, bound="hoeffding", weights=TUNED)
-    with refused_with("out_of_bag_only"):
+    with refused("out_of_bag_only"):
         bagged = pacdiag.score(LOGITS, LABELS, out_of_bag=np.ones((3, 400), bool))
         pacdiag.certify(bagged, bound="hoeffding")
-    with refused_with("inapplicable_option", option="kl"):
+    with refused("inapplicable_option", option="kl"):
         pacdiag.certify(SCORES, bound="hoeffding", kl=1)
-    with refused_with("inapplicable_option", option="inequality", bound="hoeffding"):
+    with refused("inapplicable_option", option="inequality", bound="hoeffding"):
         pacdiag.certify(SCORES, bound="hoeffding", inequality="kl")
-    with refused_with("inapplicable_option", option="inequality", bound="direct"):
+    with refused("inapplicable_option", option="inequality", bound="direct"):
         pacdiag.certify(SCORES, inequality="hoeffding")
 
 
@@ -72,9 +72,9 @@ def test_certify_follows_what_a_bound_states(bound):
     bound.allows_tuned_weights = True
     assert pacdiag.certify(SCORES, bound="hoeffding", weights=TUNED).weights.tolist() == TUNED
     bound.tunes_own_weights = True
-    with refused_with("inapplicable_option", option="weights"):
+    with refused("inapplicable_option", option="weights"):
         pacdiag.certify(SCORES, bound="hoeffding", weights=TUNED)
     bound.losses, bound.predictors = (ErrorRate,), ("average",)
     assert pacdiag.certify(SCORES, bound="hoeffding").loss == "zero_one"
-    with refused_with("predictor_not_covered", bound="hoeffding"):
+    with refused("predictor_not_covered", bound="hoeffding"):
         pacdiag.certify(SCORES, bound="hoeffding", predictor="vote")

@@ -15,7 +15,7 @@ from pacdiag.bounds import vote_formulas
 from pacdiag.bounds.vote import TUNABLE, VOTE_BOUNDS
 from pacdiag.bounds.voters import Moments, Voters
 from pacdiag.numerics.inequalities import binomial_upper, kl_upper, xi
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 SAMPLES = Path(__file__).parent.parent / "samples/votes"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -180,9 +180,7 @@ def test_soft_votes():
         result = pacdiag.certify(SCORES, "zero_one", bound=bound, predictor="average", delta=0.05)
         assert result.empirical == approx(factor * rate)
         assert result.value == approx(min(1, factor * kl_upper(rate, budget)))
-    with refused_with(
-        "predictor_not_covered", bound="c2", saying="first_order, lambda, tandem, cctnd."
-    ):
+    with refused("predictor_not_covered", bound="c2", saying="first_order, lambda, tandem, cctnd."):
         pacdiag.certify(SCORES, bound="c2", predictor="average")
 
 
@@ -197,7 +195,7 @@ def test_unlabelled_examples_tighten_the_disagreement_bound_for_two_classes_only
     low = 1 - kl_upper(1 - split, math.log(80 * math.sqrt(21_000)) / 21_000)
     assert result.value == approx(4 * gibbs - 2 * low)
     assert result.value < pacdiag.certify(scores, bound="disagreement").value
-    with refused_with("needs_two_classes", option="unlabelled"):
+    with refused("needs_two_classes", option="unlabelled"):
         pacdiag.certify(SCORES, bound="disagreement", unlabelled=SCORES)
 
 

@@ -26,7 +26,7 @@ from tests.files.tables import (
     spoilt,
     write,
 )
-from tests.helpers import codes, refused_with
+from tests.helpers import codes, refused
 
 
 @pytest.mark.parametrize("form", ["{}", "prob_{}", "P({})", "{}_score", ".pred_{}"])
@@ -58,12 +58,12 @@ def test_a_file_of_labels_is_joined_and_may_list_more_examples():
 def test_labels_without_ids_cannot_follow_rows_in_two_orders():
     write("a.csv", {"id": IDS, **scored(0)})
     write("b.csv", {"id": IDS, **scored(1)}, SHUFFLE)
-    with refused_with("needs_ids", source="labels="):
+    with refused("needs_ids", source="labels="):
         pacdiag.load(".", labels=LABELS)
 
 
 def test_a_series_of_labels_in_another_order():
-    with refused_with("pandas_order", saying="the labels"):
+    with refused("pandas_order", saying="the labels"):
         pacdiag.load(pd.DataFrame(PROBS[0]), labels=pd.Series(LABELS).iloc[SHUFFLE])
 
 
@@ -75,7 +75,7 @@ def test_repeated_ids_warn_until_they_are_groups(command):
     write("patients.csv", {"id": IDS, "patient": np.arange(60) // 3}, SHUFFLE)
     for groups in "Patient ID", "patients.csv", np.arange(60) // 3:
         assert_array_equal(pacdiag.load(path, groups=groups).groups, np.arange(60) // 3)
-    with refused_with("no_such_key", option="groups", key="ward"):
+    with refused("no_such_key", option="groups", key="ward"):
         pacdiag.load(path, groups="ward")
     assert "'ward'" in command("diagnose", path, "--groups", "ward").err
 
@@ -133,7 +133,7 @@ def test_an_unused_column_in_two_orders_is_refused(odd, ids):
     tables = {"m0": scored(0), "m1": scored(1), "labels": {"label": CLASSES[LABELS]}}
     for name, columns in tables.items():
         write(f"{name}.csv", {**columns, "visit": ids}, SHUFFLE if name == odd else slice(None))
-    with refused_with(
+    with refused(
         "reordered_column", file=f"{odd}.csv", columns=("visit", "visit"), saying="--id-key"
     ):
         pacdiag.load("m?.csv")
@@ -143,7 +143,7 @@ def test_an_unused_column_in_two_orders_is_refused(odd, ids):
 def test_an_unused_column_that_holds_the_ids_of_another_name():
     write("m.csv", {"id": NUMBERS, **scored(0)})
     write("labels.csv", {"label": CLASSES[LABELS], "visit": NUMBERS}, SHUFFLE)
-    with refused_with("reordered_column", columns=("id", "visit"), saying="one name"):
+    with refused("reordered_column", columns=("id", "visit"), saying="one name"):
         pacdiag.load("m.csv")
 
 
@@ -161,7 +161,7 @@ def test_ranks_in_the_first_column_never_move_rows(name):
     ranks = PROBS.max(-1).argsort().argsort()
     for m in range(3):
         write(f"m{m}.csv", {name: ranks[m], **scored(m)})
-    with refused_with("reordered_column"):
+    with refused("reordered_column"):
         pacdiag.load("m*.csv")
     assert_allclose(pacdiag.combine(pacdiag.load("m*.csv", id_key="")), PROBS.mean(0))
 
@@ -185,7 +185,7 @@ def test_a_counter_does_not_hide_the_ids(counter):
 def test_a_counter_does_not_vouch_for_the_order():
     for m in range(3):
         write(f"m{m}.csv", {"idx": np.arange(60), **scored(m), "nr": np.roll(SHUFFLE, m)})
-    with refused_with("reordered_column"):
+    with refused("reordered_column"):
         pacdiag.load("m*.csv", labels=LABELS)
 
 
@@ -204,7 +204,7 @@ def test_a_whole_number_is_one_group_with_or_without_its_point():
 
 def test_a_missing_group_is_no_name():
     path = write("a.csv", {**member(0), "ward": spoilt(np.array(["2.1", "2.10"] * 30), "NA")})
-    with refused_with("bad_group_id", row=5):
+    with refused("bad_group_id", row=5):
         pacdiag.load(path, groups="ward")
 
 
@@ -240,14 +240,14 @@ def test_a_repeated_id_cannot_be_joined():
     ids = spoilt(IDS, "img4")
     write("a.csv", {**member(0), "id": ids})
     write("b.csv", {**member(1), "id": ids}, SHUFFLE)
-    with refused_with("repeated_id", file="b.csv", ids=("img4",)):
+    with refused("repeated_id", file="b.csv", ids=("img4",)):
         pacdiag.load(".")
 
 
 def test_a_fault_in_a_joined_table_has_its_line_in_the_file():
     write("a.csv", member(0))
     write("b.csv", {**member(1), "prob_dog": spoilt(BINARY[0], "")}, SHUFFLE)
-    with refused_with("empty_cell", file="b.csv", line=SHUFFLE.tolist().index(5) + 2):
+    with refused("empty_cell", file="b.csv", line=SHUFFLE.tolist().index(5) + 2):
         pacdiag.load(".")
 
 

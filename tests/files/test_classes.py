@@ -23,20 +23,20 @@ from tests.files.tables import (
     spoilt,
     write,
 )
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 
 def test_numbered_labels_cannot_follow_classes_in_two_orders():
     write("a.csv", {"y": LABELS, **scored(0, order=(1, 2, 0))})
     write("b.csv", {"y": LABELS, **scored(1)})
-    with refused_with("classes_differ", saying="--classes"):
+    with refused("classes_differ", saying="--classes"):
         pacdiag.load(".")
     assert_read(pacdiag.load(".", classes=CLASSES), slice(2))
 
 
 def test_labels_that_may_count_from_0_or_1():
     path = write("a.csv", {"y": LABELS.clip(1), **scored(0, "p{}", "123")})
-    with refused_with("ambiguous_numbering", saying="--classes"):
+    with refused("ambiguous_numbering", saying="--classes"):
         pacdiag.load(path)
     assert_array_equal(pacdiag.load(path, classes=[0, 1, 2]).labels, LABELS.clip(1))
     assert_array_equal(pacdiag.load(path, classes=[1, 2, 3]).labels, LABELS.clip(1) - 1)

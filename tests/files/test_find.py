@@ -8,7 +8,7 @@ import pacdiag
 from pacdiag._notes import with_code
 from tests.files.arrays import LABELS, LOGITS, PROBS, assert_loaded
 from tests.files.helpers import facts_of, load_warning
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 
 def test_a_mixed_pool_in_natural_order_says_what_was_inferred():
@@ -53,11 +53,11 @@ def test_labels_beside_the_members_are_found_and_are_no_member():
 
 
 def test_missing_files():
-    with refused_with("no_such_file", file="absent.npz"):
+    with refused("no_such_file", file="absent.npz"):
         pacdiag.load("absent.npz")
-    with refused_with("no_such_file", file="runs/*.npz"):
+    with refused("no_such_file", file="runs/*.npz"):
         pacdiag.load("runs/*.npz")
-    with refused_with("empty_folder", saying=".npz"):
+    with refused("empty_folder", saying=".npz"):
         pacdiag.load(".")
 
 

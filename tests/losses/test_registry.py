@@ -10,7 +10,7 @@ from pacdiag.losses.convex import ConvexLoss
 from pacdiag.losses.registry import LOSSES, choose_loss, convex_losses
 from pacdiag.numerics.solvers import Solution
 from pacdiag.scoring.scores import column, grouping_of
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 LOGITS, LABELS = noisy_logits()
 MEANS, TARGETS = LOGITS[..., 0], LOGITS[0, :, 1]
@@ -38,7 +38,7 @@ def test_the_default_is_the_first_loss_that_suits_every_table(kinds, default):
 
 
 def test_a_loss_that_is_no_choice_is_refused():
-    with refused_with("bad_option", option="loss"):
+    with refused("bad_option", option="loss"):
         choose_loss("zero_one", convex_losses(), TABLES["votes"])
 
 
@@ -90,6 +90,6 @@ def test_one_registration_gives_a_new_loss_to_every_measure(monkeypatch):
     assert pacdiag.fit_weights(scores, loss="absolute").ensemble_loss < whole
     assert pacdiag.prune(scores, "absolute").loss == "absolute"
     assert pacdiag.gap_sources(scores, "absolute").example_gaps[0] > alone - whole
-    with refused_with("no_regime_test"):
+    with refused("no_regime_test"):
         pacdiag.regime_test(scores, loss="absolute")
     assert pacdiag.decompose(scores).loss == "squared"

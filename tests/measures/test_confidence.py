@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 from scipy import optimize, special, stats
 
 import pacdiag
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 from tests.measures.example import (
     FIRST,
     LABELS,
@@ -67,7 +67,7 @@ def test_temperature_scaling(scaled):
     )
     table = pacdiag.score(probs=[after[SECOND]], labels=LABELS[SECOND])
     assert result.ece_after == approx(pacdiag.calibration(table).ece, abs=1e-4)
-    with refused_with("not_held_out", option="test"):
+    with refused("not_held_out", option="test"):
         pacdiag.temperature_scaling(SCORES, test=SCORES)
 
 

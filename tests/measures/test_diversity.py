@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 from scipy import spatial, stats
 
 import pacdiag
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.measures.example import LOGITS, PROBS, SCORES, WRONG
 
 pytestmark = pytest.mark.usefixtures("several_tiles")
@@ -49,7 +49,7 @@ def test_pairwise_edge_cases():
     means = pacdiag.score(means=LOGITS[..., 0], labels=LOGITS[0, :, 1])
     expected = np.corrcoef(LOGITS[..., 0] - LOGITS[0, :, 1])
     assert_allclose(pacdiag.diversity(means, "error_correlation").matrix, expected)
-    with refused_with("too_few_members"):
+    with refused("too_few_members"):
         pacdiag.diversity(pacdiag.score(LOGITS[:1]))
 
 

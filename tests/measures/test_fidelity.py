@@ -6,7 +6,7 @@ from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import pacdiag
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.measures.example import LABELS, LOGITS, MIXTURE, PROBS, RHO, SCORES
 
 pytestmark = pytest.mark.usefixtures("several_tiles")
@@ -16,7 +16,7 @@ def test_fidelity_for_classes():
     result = pacdiag.fidelity(SCORES, pacdiag.score(probs=PROBS[:1]))
     assert result.agreement == (MIXTURE.argmax(-1) == PROBS[0].argmax(-1)).mean()
     assert result.total_variation == approx(abs(MIXTURE - PROBS[0]).sum(-1).mean() / 2)
-    with refused_with("other_examples", field="labels", saying="the reference"):
+    with refused("other_examples", field="labels", saying="the reference"):
         pacdiag.fidelity(SCORES, pacdiag.score(LOGITS[:, ::-1], LABELS[::-1]))
 
 

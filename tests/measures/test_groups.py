@@ -10,7 +10,7 @@ from scipy import special, stats
 import pacdiag
 from pacdiag.bounds.vote import VOTE_BOUNDS
 from pacdiag.numerics.inequalities import kl_upper
-from tests.helpers import assert_same, noisy_logits, refused_with, words
+from tests.helpers import assert_same, noisy_logits, refused, words
 
 LOGITS, LABELS = noisy_logits(examples=120)
 GROUPS = np.random.default_rng(0).integers(25, size=120)
@@ -64,7 +64,7 @@ def test_what_has_no_form_for_groups_is_refused():
     assert (
         "groups" in pacdiag.diagnose(LOGITS, LABELS, groups=GROUPS).unavailable["calibrated_regime"]
     )
-    with refused_with("groups_with_out_of_bag"):
+    with refused("groups_with_out_of_bag"):
         pacdiag.diagnose(LOGITS, LABELS, groups=GROUPS, out_of_bag=np.ones((3, 120), bool))
 
 

@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 from scipy import optimize, special, stats
 
 import pacdiag
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 from tests.measures.definitions import RHO
 
 
@@ -18,7 +18,7 @@ def test_a_pool_of_infinite_losses_is_smoothed_if_the_classes_are_known():
     result = pacdiag.regime_test(pacdiag.score(log_likelihoods=table, classes=2))
     assert (result.verdict, result.smoothed) == ("combination", True)
     assert result.best_loss == approx(-(math.log(0.0005) + 2 * math.log(0.9995)) / 3)
-    with refused_with("all_losses_infinite", saying="classes="):
+    with refused("all_losses_infinite", saying="classes="):
         pacdiag.regime_test(pacdiag.score(log_likelihoods=table))
 
 
@@ -84,7 +84,7 @@ def test_calibrated_regime():
     assert result.log_e_value == approx(expected, abs=1e-3)
     raw = pacdiag.regime_test(pacdiag.score(logits[:, tested], labels[tested]))
     assert result.surviving_share == approx(result.optimal_gain / raw.optimal_gain)
-    with refused_with("too_few_examples", saying="375"):
+    with refused("too_few_examples", saying="375"):
         pacdiag.regime_test(pacdiag.score(logits[:, :374], labels[:374]), calibrated=True)
 
 

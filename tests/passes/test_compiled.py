@@ -16,7 +16,7 @@ from pacdiag.passes import compiled
 from pacdiag.passes.class_pass import class_pass
 from pacdiag.passes.pool import Pool
 from pacdiag.passes.temperature import fit_temperatures, tempered
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.same_scores import columns_by_scipy, predictions_of, refusal_of, unequal_members
 
 numba = pytest.importorskip("numba")
@@ -141,7 +141,7 @@ def test_the_choice_of_path(monkeypatch):
     assert compiled.kernels_for(dataclasses.replace(forced)) is None
     for setting, code in ("1", "missing_extra"), ("yes", "bad_option"):
         monkeypatch.setenv("PACDIAG_COMPILED", setting)
-        with refused_with(code, option="PACDIAG_COMPILED", saying="PACDIAG_COMPILED"):
+        with refused(code, option="PACDIAG_COMPILED", saying="PACDIAG_COMPILED"):
             pacdiag.score(logits, labels)
 
 

@@ -11,7 +11,7 @@ from scipy import special
 
 import pacdiag
 from pacdiag.scoring.shards import Shards
-from tests.helpers import assert_same, refused_with
+from tests.helpers import assert_same, refused
 from tests.same_scores import assert_same_report, assert_same_scores, padded_tokens, refusal_of
 from tests.scoring.test_shards import LABELS, LOGITS, write_shards
 
@@ -80,20 +80,20 @@ def test_refusals(client):
     probs[1, 217] /= 2
     lazy = da.from_array(probs, (3, 170, 4))
     assert refusal_of(probs=lazy, client=client) == refusal_of(probs=probs)
-    with refused_with("label_count", n_labels=1199):
+    with refused("label_count", n_labels=1199):
         pacdiag.score(probs=lazy, labels=LABELS[1:])
-    with refused_with("unknown_chunks", saying="compute_chunk_sizes"):
+    with refused("unknown_chunks", saying="compute_chunk_sizes"):
         pacdiag.score(lazy[:, lazy[0, :, 0] > 0])
-    with refused_with("not_numbers"):
+    with refused("not_numbers"):
         pacdiag.score(lazy.astype(complex))
-    with refused_with("inapplicable_option", option="client"):
+    with refused("inapplicable_option", option="client"):
         pacdiag.score(LOGITS, client=client)
-    with refused_with("bad_option", option="client"):
+    with refused("bad_option", option="client"):
         pacdiag.score(lazy, client="a cluster")
 
     with distributed.Client(client.scheduler.address, set_as_default=False) as brief:
         scores = pacdiag.score(da.from_array(LOGITS), LABELS, client=brief)
-    with refused_with("client_closed"):
+    with refused("client_closed"):
         scores.with_weights([1, 0, 0])
 
 

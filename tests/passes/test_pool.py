@@ -14,7 +14,7 @@ from pacdiag.passes.pool import Pool
 from pacdiag.passes.temperature import fit_temperatures
 from pacdiag.predictions.assemble import assemble
 from pacdiag.scoring.tabulate import tabulate_pool
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 from tests.same_scores import assert_same_scores, predictions_of
 
 LOG_POOL = Pool([0.9, 0.0, 0.4], "log")
@@ -111,13 +111,13 @@ def test_the_log_pool_checks_even_a_member_that_it_does_not_use(kind, value, cod
     scores = np.full((3, 60, 4), -1 if kind == "logits" else 0.25, float)
     scores[1, 37] = value
     predictions = assemble("abc", [kind] * 3, list(scores), None, None, None)
-    with refused_with(code, member="b", row=37):
+    with refused(code, member="b", row=37):
         class_pass(predictions, LOG_POOL)
 
 
 def test_members_that_rule_out_every_class_between_them_are_refused():
     predictions = predictions_of(probs=[[0.5, 1], [0.5, 0.5], [0.5, 0]])
-    with refused_with("no_possible_class", member="log pool", row=1):
+    with refused("no_possible_class", member="log pool", row=1):
         class_pass(predictions, LOG_POOL)
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import pacdiag
 from pacdiag import plots
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 NAMES = ["_first", "$\\bad$ & <b>", "=Ωμέγα"]
 
@@ -99,11 +99,11 @@ def test_many_intervals_are_one_artist_that_holds_them_all():
 def test_what_cannot_be_drawn_is_refused():
     logits, labels = noisy_logits()
     votes = pacdiag.diagnose(votes=logits.argmax(-1), labels=labels)
-    with refused_with("not_in_report", path="decomposition.log_loss"):
+    with refused("not_in_report", path="decomposition.log_loss"):
         plots.chain(votes)
-    with refused_with("losses_differ"):
+    with refused("losses_differ"):
         plots.ensemble_vs_best({"votes": votes, "logits": pacdiag.score(logits, labels)})
-    with refused_with("stored_report"):
+    with refused("stored_report"):
         plots.size_curve(pacdiag.Report.from_json(votes.to_json()))
-    with refused_with("not_scores", saying="ndarray"):
+    with refused("not_scores", saying="ndarray"):
         plots.size_curve(logits)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import pacdiag
-from tests.helpers import assert_same, codes, noisy_logits, refused_with
+from tests.helpers import assert_same, codes, noisy_logits, refused
 
 LOGITS, LABELS = noisy_logits()
 PROBS = special.softmax(LOGITS, -1)
@@ -103,11 +103,11 @@ def test_pandas_names_are_kept_and_their_order_checked():
     weights = pd.Series({"c": 0.5, "a": 0.3, "b": 0.2})
     report = pacdiag.diagnose(means=frame, labels=y, member_axis=1, weights=weights)
     assert (report.names, report.weights.tolist()) == (("a", "b", "c"), [0.3, 0.2, 0.5])
-    with refused_with("pandas_order", axis="index", subject="member 'b'", saying="member 'a'"):
+    with refused("pandas_order", axis="index", subject="member 'b'", saying="member 'a'"):
         pacdiag.diagnose(means={"a": frame.a, "b": frame.b[::-1]}, labels=y)
-    with refused_with("pandas_order", axis="index", subject="the labels"):
+    with refused("pandas_order", axis="index", subject="the labels"):
         pacdiag.diagnose(means=frame, labels=y[::-1], member_axis=1)
-    with refused_with("pandas_order", axis="columns", subject="member 1"):
+    with refused("pandas_order", axis="columns", subject="member 1"):
         pacdiag.score([frame, frame[[*"cba"]]])
 
 
@@ -123,10 +123,10 @@ def test_selected_members_keep_what_goes_with_them(tmp_path):
     assert np.array_equal(found.log_likelihoods, expected.log_likelihoods)
     assert np.array_equal(found.out_of_bag, masks[[2, 0]])
     for wrong in [], [0, "0"], "01", 1:
-        with refused_with("bad_option", option="members"):
+        with refused("bad_option", option="members"):
             predictions.select(wrong)
     for wrong in [3], [-4], ["vit"], [True, False, True]:
-        with refused_with("bad_option", option="A member"):
+        with refused("bad_option", option="A member"):
             predictions.select(wrong)
 
 

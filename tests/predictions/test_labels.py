@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import special
 
 import pacdiag
-from tests.helpers import codes, noisy_logits, refused_with, words
+from tests.helpers import codes, noisy_logits, refused, words
 
 LOGITS, LABELS = noisy_logits()
 PADDED = np.where(np.arange(60) % 10 < 8, LABELS, -100)
@@ -66,7 +66,7 @@ def test_tokens_with_one_id_per_sequence():
     ],
 )
 def test_bad_groups(groups, code, facts):
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         pacdiag.score(LOGITS, LABELS, groups=groups)
 
 
@@ -79,9 +79,9 @@ def test_multi_label_is_one_binary_report_per_label():
     assert list(report.positives.values()) == FLAGS.sum(0).tolist()
     assert "3 members, 60 examples, 4 labels" in words(report)
     assert pacdiag.MultiLabelReport.from_json(report.to_json()) == report
-    with refused_with("newer_format", version=2):
+    with refused("newer_format", version=2):
         pacdiag.MultiLabelReport.from_dict({**report.to_dict(), "format_version": 2})
-    with refused_with("multi_label", saying="pacdiag.diagnose"):
+    with refused("multi_label", saying="pacdiag.diagnose"):
         pacdiag.score(LOGITS, FLAGS)
 
 

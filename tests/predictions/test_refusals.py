@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import pacdiag
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 LOGITS, LABELS = noisy_logits()
 PROBS = special.softmax(LOGITS, -1)
@@ -19,7 +19,7 @@ def changed(array, place, value):
 
 
 def check(arguments, code, **facts):
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         pacdiag.diagnose(**{"labels": LABELS, **arguments})
 
 
@@ -54,7 +54,7 @@ def test_rows_that_are_no_distribution():
 def test_a_fault_deep_in_the_block_is_found_even_in_a_member_of_no_weight():
     logits = np.zeros((2, 9000, 100), np.float32)
     logits[1, 8765, 43] = np.nan
-    with refused_with("bad_value", member="1", row=8765, class_index=43):
+    with refused("bad_value", member="1", row=8765, class_index=43):
         pacdiag.score(logits, weights=[1, 0])
 
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import pacdiag
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 ensemble = pytest.importorskip("sklearn.ensemble")
 linear_model = pytest.importorskip("sklearn.linear_model")
@@ -67,20 +67,20 @@ def test_the_masks_give_scikit_learns_out_of_bag_probabilities():
     ],
 )
 def test_models_without_valid_masks_are_refused(model, code):
-    with refused_with(code):
+    with refused(code):
         pacdiag.from_sklearn(model.fit(X, Y), X, Y)
 
 
 def test_other_rows_than_the_training_data_are_refused():
-    with refused_with("not_fitted"):
+    with refused("not_fitted"):
         pacdiag.from_sklearn(forest(), X, Y)
     model = forest().fit(X, Y)
     for rows in slice(None, None, -1), slice(300):
-        with refused_with("not_training_data", saying="held_out=True"):
+        with refused("not_training_data", saying="held_out=True"):
             pacdiag.from_sklearn(model, X[rows], Y[rows])
-    with refused_with("uneven_samples"):
+    with refused("uneven_samples"):
         pacdiag.from_sklearn(model, np.tile(X, (2, 1)), np.tile(Y, 2))
-    with refused_with("not_held_out"):
+    with refused("not_held_out"):
         pacdiag.from_sklearn(model, X, Y, held_out=True)
 
 
@@ -89,7 +89,7 @@ def test_masks_that_depend_on_the_labels_are_refused():
     drawn = Y[np.concatenate(model.estimators_samples_)]
     if (drawn == "cat").mean() < 0.42:
         pytest.skip("this scikit-learn draws its samples without the weights")
-    with refused_with("uneven_samples", saying="sample weights"):
+    with refused("uneven_samples", saying="sample weights"):
         pacdiag.from_sklearn(model, X, Y)
 
 
@@ -118,5 +118,5 @@ def test_any_estimators():
     ridge = linear_model.RidgeClassifier().fit(X, Y)
     errors = pacdiag.decompose(pacdiag.score(pacdiag.from_sklearn([ridge, models["all"]], X, Y)))
     assert errors.member_losses[0] == pytest.approx(1 - ridge.score(X, Y))
-    with refused_with("mixed_estimators"):
+    with refused("mixed_estimators"):
         pacdiag.from_sklearn([ridge, linear_model.Ridge().fit(X, X[:, 0])], X, Y)

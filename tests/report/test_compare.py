@@ -7,7 +7,7 @@ from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import pacdiag
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 LOGITS, LABELS = noisy_logits(members=8, examples=300)
 A, B = pacdiag.score(LOGITS[:4], LABELS), pacdiag.score(LOGITS[4:6], LABELS)
@@ -44,9 +44,9 @@ def test_intervals_allow_for_the_spread_between_repetitions():
 
 
 def test_rows_that_cannot_be_paired_are_refused():
-    with refused_with("other_examples", saying="labels of 'b'"):
+    with refused("other_examples", saying="labels of 'b'"):
         pacdiag.compare({"a": A, "b": pacdiag.score(LOGITS[:, ::-1], LABELS[::-1])})
-    with refused_with("stored_report", ensemble="b", saying="'b'"):
+    with refused("stored_report", ensemble="b", saying="'b'"):
         pacdiag.compare({"a": A, "b": pacdiag.Report.from_json(pacdiag.diagnose(B).to_json())})
 
 
@@ -94,12 +94,12 @@ def test_shift():
         parts.jensen_gap,
         report.regime.verdict,
     )
-    with refused_with("other_members"):
+    with refused("other_members"):
         pacdiag.shift({"a": A, "b": B})
 
 
 def test_an_error_in_one_ensemble_keeps_its_code_and_place():
     broken = LOGITS.copy()
     broken[2, 7, 0] = np.nan
-    with refused_with("bad_value", ensemble="b", member="2", row=7):
+    with refused("bad_value", ensemble="b", member="2", row=7):
         pacdiag.compare({"a": A, "b": broken}, LABELS)

@@ -9,7 +9,7 @@ import pytest
 import pacdiag
 from pacdiag.report import multilabel
 from pacdiag.report import report as report_module
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 REPORT = (SAMPLES / "report-1.json").read_text()
@@ -100,7 +100,7 @@ def test_a_multi_label_report_opens_after_fields_with_defaults_are_added(monkeyp
 
 
 def test_a_report_opens_after_an_upgrade_is_added(monkeypatch):
-    with refused_with("missing_field", field="report.n_members"):
+    with refused("missing_field", field="report.n_members"):
         UpgradedReport.from_json(REPORT)
     version = add_upgrade(report_module, monkeypatch)
     report = UpgradedReport.from_json(REPORT)
@@ -132,15 +132,15 @@ def test_a_comparison_keeps_every_path_and_value():
 
 def test_what_is_not_a_report_is_refused():
     data = json.loads(REPORT)
-    with refused_with("not_json"):
+    with refused("not_json"):
         pacdiag.Report.from_json(REPORT[:-20])
-    with refused_with("no_format_version"):
+    with refused("no_format_version"):
         pacdiag.Report.from_json("[]")
-    with refused_with("newer_format", version=99, saying="Upgrade pacdiag"):
+    with refused("newer_format", version=99, saying="Upgrade pacdiag"):
         pacdiag.Report.from_dict({**data, "format_version": 99})
-    with refused_with("damaged_field", field="report.regime.gain", saying="'big'"):
+    with refused("damaged_field", field="report.regime.gain", saying="'big'"):
         pacdiag.Report.from_dict({**data, "regime": {**data["regime"], "gain": "big"}})
-    with refused_with("missing_field", field="report.regime.verdict"):
+    with refused("missing_field", field="report.regime.verdict"):
         pacdiag.Report.from_dict({**data, "regime": {}})
-    with refused_with("not_multi_label", saying="pacdiag.Report"):
+    with refused("not_multi_label", saying="pacdiag.Report"):
         pacdiag.MultiLabelReport.from_dict(data)

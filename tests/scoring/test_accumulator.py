@@ -10,7 +10,7 @@ from scipy import special
 import pacdiag
 from pacdiag.predictions.rows import tokens_note
 from pacdiag.scoring.accumulator import Accumulator
-from tests.helpers import codes, noisy_logits, refused_with
+from tests.helpers import codes, noisy_logits, refused
 from tests.same_scores import assert_same_scores, padded_tokens
 
 BATCHES = slice(0, 3), slice(3, 4), slice(4, 41), slice(41, 60)
@@ -53,7 +53,7 @@ def test_names_keep_one_numbering():
     assert scores.class_names == ("cat", "dog", "emu")
     assert (scores.predicted.tolist(), scores.labels.tolist()) == ([[1, 0], [1, 2]], [1, 2])
     accumulator.update(votes=[["yak"], ["yak"]], labels=["yak"])
-    with refused_with("class_count", found=4, given=3):
+    with refused("class_count", found=4, given=3):
         accumulator.scores()
 
 
@@ -71,7 +71,7 @@ def test_buffers_are_not_kept_and_may_be_reused():
     gc.collect()
     assert watched() is None
     assert_same_scores(accumulator.scores(), pacdiag.score(logits, labels, groups=groups))
-    with refused_with("class_scores_gone"):
+    with refused("class_scores_gone"):
         accumulator.scores().with_weights([1, 0, 0])
 
 
@@ -79,17 +79,17 @@ def test_errors_give_the_overall_position():
     logits, labels = noisy_logits()
     wrong = labels.copy()
     wrong[45] = 9
-    with refused_with("bad_label", batch=3, row=45, value=9, saying=["Batch 3", "example 45"]):
+    with refused("bad_label", batch=3, row=45, value=9, saying=["Batch 3", "example 45"]):
         accumulated({"logits": logits, "labels": wrong})
     logits[1, 17, 2] = np.nan
-    with refused_with("bad_value", batch=2, member="1", row=17, class_index=2):
+    with refused("bad_value", batch=2, member="1", row=17, class_index=2):
         accumulated({"logits": logits, "labels": labels})
 
 
 def test_batches_that_disagree_are_refused_and_change_nothing():
     logits, labels = noisy_logits(examples=5)
     accumulator = Accumulator()
-    with refused_with("empty_input"):
+    with refused("empty_input"):
         accumulator.scores()
     accumulator.update(logits, labels, groups=np.arange(5))
     good = {"logits": logits, "labels": labels, "groups": np.arange(5)}
@@ -102,7 +102,7 @@ def test_batches_that_disagree_are_refused_and_change_nothing():
         ({"groups": list("abcde")}, "groups"),
         ({"logits": None, "votes": logits.argmax(-1)}, "kind"),
     ]:
-        with refused_with("parts_differ", field=field, batch=1):
+        with refused("parts_differ", field=field, batch=1):
             accumulator.update(**{**good, **change})
     assert_same_scores(accumulator.scores(), pacdiag.score(**good))
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import pacdiag
 from pacdiag.scoring import saving
-from tests.helpers import assert_same, noisy_logits, refused_with, words
+from tests.helpers import assert_same, noisy_logits, refused, words
 from tests.same_scores import assert_same_scores
 from tests.scoring.test_accumulator import every_kind
 
@@ -68,7 +68,7 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
 
     before = saved.read_bytes()
     monkeypatch.setattr(np.lib.format, "write_array", full)
-    with refused_with("unwritable_file", file=str(saved), saying="No space left"):
+    with refused("unwritable_file", file=str(saved), saying="No space left"):
         pacdiag.score(*noisy_logits(seed=1)).save(saved)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
 
@@ -105,7 +105,7 @@ def test_contents_are_validated(saved, change, code, field):
             header[name] = value
     arrays["pacdiag_scores"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     np.savez(saved, **arrays)
-    with refused_with(code, field=field, file=str(saved), saying="scores.npz"):
+    with refused(code, field=field, file=str(saved), saying="scores.npz"):
         pacdiag.Scores.load(saved)
 
 
@@ -132,7 +132,7 @@ def test_predictions_and_scores_are_not_confused(saved, tmp_path):
     with pytest.raises(pacdiag.InputError, match=r"scores\.npz"):
         pacdiag.load(saved)
     np.savez(tmp_path / "test.npz", logits=noisy_logits()[0])
-    with refused_with("not_saved_scores", saying="pacdiag.load"):
+    with refused("not_saved_scores", saying="pacdiag.load"):
         pacdiag.Scores.load(tmp_path / "test.npz")
 
 
@@ -163,5 +163,5 @@ def test_damage_in_a_large_column(tmp_path):
     with path.open("r+b") as stream:
         stream.seek(10_000_000)
         stream.write(bytes(8))
-    with refused_with("damaged_scores", field="checksum"):
+    with refused("damaged_scores", field="checksum"):
         pacdiag.Scores.load(path)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import pacdiag
-from tests.helpers import assert_same, noisy_logits, refused_with
+from tests.helpers import assert_same, noisy_logits, refused
 from tests.same_scores import columns_by_scipy
 
 
@@ -111,7 +111,7 @@ def test_new_weights_are_never_served_from_the_old_mixture():
         assert measure(scores, weights=weights) == measure(fresh) != measure(scores)
 
     logits[:] = noisy_logits(seed=1)[0]
-    with refused_with("predictions_changed"):
+    with refused("predictions_changed"):
         scores.with_weights(weights)
 
 
@@ -122,9 +122,9 @@ def test_tables_of_disjoint_examples_concatenate():
     found, expected = pacdiag.diagnose(joined).to_dict(), pacdiag.diagnose(logits, labels).to_dict()
     del found["unavailable"], expected["unavailable"]
     assert_same(found, expected)
-    with refused_with("class_scores_gone"):
+    with refused("class_scores_gone"):
         pacdiag.regime_test(joined, calibrated=True)
-    with refused_with("class_scores_gone"):
+    with refused("class_scores_gone"):
         pacdiag.calibration(joined, weights=[1, 0, 0])
-    with refused_with("parts_differ", field="weights", part=1):
+    with refused("parts_differ", field="weights", part=1):
         pacdiag.Scores.concatenate([parts[0], parts[1].with_weights([1, 0, 0])])

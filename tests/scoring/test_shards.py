@@ -8,7 +8,7 @@ from scipy import special
 
 import pacdiag
 from pacdiag.scoring.shards import Shards
-from tests.helpers import assert_same, codes, noisy_logits, refused_with
+from tests.helpers import assert_same, codes, noisy_logits, refused
 from tests.same_scores import assert_same_report, assert_same_scores
 
 LOGITS, LABELS = noisy_logits(examples=1200)
@@ -34,7 +34,7 @@ def test_the_same_as_in_memory(tmp_path, monkeypatch, cache):
     assert_same_report(found, pacdiag.diagnose(LOGITS, LABELS, weights=weights))
 
     write_shards(tmp_path, logits=-LOGITS, labels=LABELS)
-    with refused_with("predictions_changed"):
+    with refused("predictions_changed"):
         scores.with_weights(weights)
 
 
@@ -51,10 +51,10 @@ def test_labels_in_files_of_their_own(tmp_path):
         np.save(tmp_path / f"truth-{index}.npy", LABELS[rows])
     found = pacdiag.score(Shards(tmp_path, labels=tmp_path / "truth-*.npy"))
     assert_same_scores(found, pacdiag.score(LOGITS[:1], LABELS), skip=["notes"])
-    with refused_with("label_file_count", n_files=1, n_shards=2):
+    with refused("label_file_count", n_files=1, n_shards=2):
         Shards(tmp_path / "logits-*", labels=tmp_path / "truth-0.npy")
     np.save(tmp_path / "labels.npy", LABELS[:600])
-    with refused_with("shards_share_labels", saying="labels="):
+    with refused("shards_share_labels", saying="labels="):
         pacdiag.score(Shards(tmp_path / "logits-*"))
 
 
@@ -76,11 +76,11 @@ def test_refusals(tmp_path):
         ({"logits": broken}, "bad_value", {"member": "2", "row": 7, "class_index": 1}),
     ]:
         np.savez(odd, **arrays, labels=LABELS)
-        with refused_with(code, file=str(odd), saying="part-3.npz", **facts):
+        with refused(code, file=str(odd), saying="part-3.npz", **facts):
             pacdiag.score(Shards(pattern))
-    with refused_with("repeated_file", file=str(odd)):
+    with refused("repeated_file", file=str(odd)):
         Shards(pattern, odd)
-    with refused_with("inapplicable_option", option="labels"):
+    with refused("inapplicable_option", option="labels"):
         pacdiag.score(Shards(pattern), LABELS)
 
 
@@ -101,7 +101,7 @@ def test_groups_span_shards(tmp_path):
     pattern = write_shards(tmp_path, **given)
     found = pacdiag.score(Shards(pattern, groups="groups"))
     assert_same_scores(found, pacdiag.score(**given), skip=["notes"])
-    with refused_with("bad_option", option="groups"):
+    with refused("bad_option", option="groups"):
         Shards(pattern, groups=given["groups"])
 
 
@@ -117,7 +117,7 @@ def test_class_columns_in_different_orders(named, tmp_path):
                 lines.append(",".join(map(str, [m, i, label, *logits[m, i, order]])))
         (tmp_path / f"part-{part}.csv").write_text("\n".join(lines))
     if not named:
-        with refused_with("class_order", saying="--classes"):
+        with refused("class_order", saying="--classes"):
             pacdiag.score(pacdiag.Shards(tmp_path))
     found = pacdiag.diagnose(pacdiag.Shards(tmp_path, classes=None if named else classes))
     expected = pacdiag.diagnose(logits, labels)

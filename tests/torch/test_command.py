@@ -11,7 +11,7 @@ import pacdiag
 from pacdiag._versions import StoredFormat
 from pacdiag.cli import train
 from pacdiag.torch import runs, user_data
-from tests.helpers import codes, refused_with
+from tests.helpers import codes, refused
 from tests.torch.test_datasets import write_cifar
 from tests.torch.toys import SAMPLES, problem
 
@@ -115,7 +115,7 @@ def test_the_historys_version_follows_its_format(command, monkeypatch):
 def test_refusals(flags, code, facts, command):
     parser = argparse.ArgumentParser()
     train.register(parser.add_subparsers())
-    with refused_with(code, **facts) as caught:
+    with refused(code, **facts) as caught:
         train.run(parser.parse_args([*USUAL, *flags.split()]))
     done = command(*USUAL, *flags.split())
     assert (done.status, done.out) == (2, "")

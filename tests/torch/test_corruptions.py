@@ -12,7 +12,7 @@ from torch import nn
 import pacdiag
 from pacdiag.torch import corruptions, datasets, distortions
 from pacdiag.torch.corruptions import NAMES, conditions, corrupt
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 RANDOM = {*NAMES[:4], "glass_blur", "fog", "elastic_transform", "frost", "spatter"}
 
@@ -188,7 +188,7 @@ def test_conditions_feed_shift(standardised):
     ],
 )
 def test_refusals(images, name, severity, code, facts):
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         corrupt(images, name, severity)
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         conditions([], (images, None), names=[name], severities=[severity])

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from pacdiag.torch import datasets
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 3072), dtype=np.uint8)
 LABELS = np.uint8([3, 9, 0, 1])
@@ -59,7 +59,7 @@ def test_cifar(name, examples, tmp_path):
 
 
 def test_missing_and_cut_off_files(tmp_path):
-    with refused_with("dataset_not_found", file=str(tmp_path), saying=["cifar10", "pickles"]):
+    with refused("dataset_not_found", file=str(tmp_path), saying=["cifar10", "pickles"]):
         datasets.load("cifar10", tmp_path)
     write_fashion(tmp_path)
     for name, path in [
@@ -68,7 +68,7 @@ def test_missing_and_cut_off_files(tmp_path):
         ("cifar10", write_cifar(tmp_path, "cifar10") / "data_batch_2.bin"),
     ]:
         path.write_bytes(path.read_bytes()[:-1])
-        with refused_with("damaged_file", saying="cut off"):
+        with refused("damaged_file", saying="cut off"):
             datasets.load(name, tmp_path)
 
 
@@ -88,7 +88,7 @@ def test_downloads_are_verified_and_kept(tmp_path, monkeypatch, capsys):
             url=f"http://127.0.0.1:{server.server_port}/"
         )
         monkeypatch.setitem(datasets._ORIGINS, "cifar10", origin)
-        with refused_with("download_failed", file=archive.name, saying="does not match"):
+        with refused("download_failed", file=archive.name, saying="does not match"):
             datasets.load("cifar10")
         assert not list(cache.iterdir())
 

@@ -13,7 +13,7 @@ from pacdiag.torch import (
     predict,
 )
 from pacdiag.torch.methods import SecondOrder
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.torch.toys import (
     SGD,
     assert_same_weights,
@@ -127,5 +127,5 @@ def test_a_prior_is_a_weight_decay():
     ],
 )
 def test_refusals(arguments, code, facts):
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         fit(**{"model": perceptron, "train": DATA, "progress": False, **arguments})

@@ -8,7 +8,7 @@ import pacdiag
 from pacdiag.torch import second_order_loss
 from pacdiag.torch.engine.tasks import task_named
 from pacdiag.torch.methods import SecondOrder
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 LOGITS, LABELS = map(torch.tensor, noisy_logits())
 
@@ -111,5 +111,5 @@ def test_binary_logits_and_batches_with_several_axes():
     ],
 )
 def test_refusals(arguments, code, facts):
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         second_order_loss(**{"logits": LOGITS, "labels": LABELS, **arguments})

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import pacdiag
 from tests.files.helpers import facts_of
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 LOGITS, LABELS = noisy_logits()
 
@@ -54,11 +54,11 @@ def test_a_bare_list_is_batches_only_if_the_last_is_shorter(saved):
     predictions = pacdiag.load(saved(batches(LOGITS[0], 16)), labels=LABELS)
     assert_array_equal(predictions.members, LOGITS[:1])
     assert facts_of(predictions, "joined_batches")["batches"] == 4
-    with refused_with("label_count", saying="batches"):
+    with refused("label_count", saying="batches"):
         pacdiag.load(saved(batches(LOGITS[0], 20)), labels=LABELS)
     by_member = saved([batches(logits, 16) for logits in LOGITS])
     assert_array_equal(pacdiag.load(by_member, labels=LABELS).members, LOGITS)
-    with refused_with("ambiguous_predictions"):
+    with refused("ambiguous_predictions"):
         pacdiag.load(saved([LOGITS[0], LOGITS[1, :, :3]]), labels=LABELS)
 
 
@@ -73,15 +73,15 @@ def test_a_list_of_members_stays_one(saved):
 @pytest.mark.parametrize("rows", [slice(None, None, -1), slice(50)], ids=["shuffled", "cut off"])
 def test_members_that_do_not_match_are_no_batches(saved, rows):
     logits, labels = [LOGITS[0], LOGITS[1, rows].copy()], [LABELS, LABELS[rows].copy()]
-    with refused_with("ambiguous_batches", key="labels"):
+    with refused("ambiguous_batches", key="labels"):
         pacdiag.load(saved({"logits": logits, "labels": labels}))
-    with refused_with("labels_differ"):
+    with refused("labels_differ"):
         pacdiag.load(saved([{"logits": z, "y": y} for z, y in zip(logits, labels, strict=True)]))
-    with refused_with("ambiguous_predictions"):
+    with refused("ambiguous_predictions"):
         pacdiag.load(saved({"logits": [LOGITS[0], LOGITS[1, :50]], "labels": LABELS}))
 
 
 def test_members_on_different_examples_are_no_batches(saved):
     runs = [{"seed": m, "logits": LOGITS[m, m::2], "y": LABELS[m::2]} for m in range(2)]
-    with refused_with("labels_differ"):
+    with refused("labels_differ"):
         pacdiag.load(saved(runs))

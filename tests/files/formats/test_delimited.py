@@ -26,7 +26,7 @@ from tests.files.tables import (
     member,
     write,
 )
-from tests.helpers import codes, refused_with
+from tests.helpers import codes, refused
 
 REWRITES = {
     "semicolons and decimal commas": lambda t: t.replace(",", ";").replace(".", ",").encode(),
@@ -60,13 +60,13 @@ def test_no_header():
 
 def test_a_comma_that_may_mean_two_things():
     path = write("a.csv", {"y_true": [1, 2, 3], "y_pred": ["1,234", "2,500", "3,125"]})
-    with refused_with("ambiguous_number", line=2, saying="1,234"):
+    with refused("ambiguous_number", line=2, saying="1,234"):
         pacdiag.load(path, kind="means")
 
 
 def test_too_many_columns():
     Path("a.csv").write_text(("1," * 100_001 + "\n") * 2)
-    with refused_with("over_limit", what="columns", saying="100,000"):
+    with refused("over_limit", what="columns", saying="100,000"):
         pacdiag.load("a.csv")
 
 
@@ -115,7 +115,7 @@ def test_floats_are_those_that_python_reads(separator, mark):
 
 def test_the_line_of_a_fault_counts_titles_blank_rows_and_quoted_line_breaks():
     rows = ['0,"two\nlines",1,0.5', "", ",,,", "id,text,label,prob", "1,a,0,0.25", "2,b,1,oops"]
-    with refused_with("not_a_number", column="prob", row=2, line=10):
+    with refused("not_a_number", column="prob", row=2, line=10):
         load_lines(rows, "My results\n\nid,text,label,prob")
 
 
@@ -124,7 +124,7 @@ def test_the_line_of_a_fault_counts_titles_blank_rows_and_quoted_line_breaks():
 def test_a_row_with_too_many_cells(row):
     rows = lines(max(row, 1000) + 5)
     rows[row] += ",5"
-    with refused_with("too_many_cells", line=row + 2):
+    with refused("too_many_cells", line=row + 2):
         load_lines(rows)
 
 
@@ -155,7 +155,7 @@ def test_an_example_that_equals_the_header_in_value_is_kept():
 
 
 def test_a_row_of_totals():
-    with refused_with("totals_row", line=12, saying="Total"):
+    with refused("totals_row", line=12, saying="Total"):
         load_lines([*lines(10), "Total,5,0.4"])
 
 
@@ -165,7 +165,7 @@ def test_a_stray_quote_never_swallows_hundreds_of_rows(closed_at):
     rows[450 if closed_at is None else 5] = '1,0.5,"open'
     if closed_at:
         rows[closed_at] += '"'
-    with refused_with("unclosed_quote"):
+    with refused("unclosed_quote"):
         load_lines(rows, "label,prob,text")
 
 
@@ -174,9 +174,9 @@ def test_zero_bytes_spoil_a_number_but_not_a_name():
     rows[50] = "a\0b" + rows[50]
     assert load_lines(rows).n_examples == 100
     rows[60] += "\0" * 40
-    with refused_with("not_a_number", line=62):
+    with refused("not_a_number", line=62):
         load_lines(rows)
-    with refused_with("not_text", file="a.csv"):
+    with refused("not_text", file="a.csv"):
         load_lines(["\0" * 400, *rows])
 
 
@@ -221,11 +221,11 @@ def test_other_text_is_read_as_cp1252_with_a_note_until_its_encoding_is_named():
 
 def test_an_encoding_that_does_not_fit():
     save_names(("木、", "網"), "shift_jis")
-    with refused_with("not_text", saying="--encoding"):
+    with refused("not_text", saying="--encoding"):
         pacdiag.load("a.csv")
-    with refused_with("not_text", option="encoding", saying="utf-8"):
+    with refused("not_text", option="encoding", saying="utf-8"):
         pacdiag.load("a.csv", encoding="utf-8")
     assert pacdiag.load("a.csv", encoding="shift_jis").names == ("木、", "網")
     for encoding in "klingon", "hex", 8:
-        with refused_with("bad_option", option="encoding"):
+        with refused("bad_option", option="encoding"):
             pacdiag.load("a.csv", encoding=encoding)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pacdiag
 from pacdiag.files.formats import raw
 from tests.files.helpers import load_warning
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 pytest.importorskip("h5netcdf")
 xarray = pytest.importorskip("xarray")
@@ -52,7 +52,7 @@ def test_packed_values_are_unpacked_and_a_fill_value_is_missing():
     assert_allclose(pacdiag.load(save_draws(**packing)).members, DRAWS.reshape(6, 20), atol=1e-4)
     with_gap = DRAWS.copy()
     with_gap[1, 0, 0, 2] = np.nan
-    with refused_with("bad_value", member="3", row=2):
+    with refused("bad_value", member="3", row=2):
         pacdiag.load(save_draws(values=with_gap, **packing))
 
 
@@ -76,12 +76,12 @@ def test_other_netcdf_files_are_unpacked_too(map_from, monkeypatch):
 def test_a_posterior_without_likelihoods():
     posterior = xarray.Dataset({"mu": (("chain", "draw"), DRAWS[..., 0, 0])})
     posterior.to_netcdf("fit.nc", group="posterior", engine="h5netcdf")
-    with refused_with("no_log_likelihood", saying="compute_log_likelihood"):
+    with refused("no_log_likelihood", saying="compute_log_likelihood"):
         pacdiag.load("fit.nc")
 
 
 def test_a_posterior_that_is_cut_off():
     path = Path(save_draws())
     path.write_bytes(path.read_bytes()[:-200])
-    with refused_with("damaged_file", file="fit.nc"):
+    with refused("damaged_file", file="fit.nc"):
         pacdiag.load(path)

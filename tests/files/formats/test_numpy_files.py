@@ -8,7 +8,7 @@ import pytest
 
 import pacdiag
 from tests.files.arrays import LABELS, LOGITS
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 
 @pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
@@ -18,7 +18,7 @@ def test_a_file_cut_off_anywhere_is_refused_by_name(save, tmp_path):
     data = path.read_bytes()
     for size in range(len(data)):
         path.write_bytes(data[:size])
-        with refused_with("damaged_file", file=str(path), saying=path.name):
+        with refused("damaged_file", file=str(path), saying=path.name):
             pacdiag.load(path)
 
 
@@ -30,7 +30,7 @@ def test_pickles_are_never_loaded(tmp_path):
     np.save("objects.npy", np.array([Trap()]))
     np.savez("objects.npz", logits=np.array([Trap()]))
     for name in "objects.npy", "objects.npz":
-        with refused_with("pickled", file=name):
+        with refused("pickled", file=name):
             pacdiag.load(name)
     assert not (tmp_path / "unpickled").exists()
 
@@ -40,5 +40,5 @@ def test_an_array_of_an_archive_has_its_checksum_checked():
     data = bytearray(Path("all.npz").read_bytes())
     data[len(data) // 2] ^= 1
     Path("all.npz").write_bytes(data)
-    with refused_with("damaged_file", saying="'logits'"):
+    with refused("damaged_file", saying="'logits'"):
         pacdiag.load("all.npz")

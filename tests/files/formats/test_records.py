@@ -21,7 +21,7 @@ from tests.files.tables import (
     member,
     records,
 )
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".xlsx", ".jsonl", ".tsv.gz", None])
@@ -67,7 +67,7 @@ def test_the_default_json_of_pandas(ids):
 )
 def test_other_json_objects_are_not_taken_for_columns(saved):
     Path("a.json").write_text(json.dumps(saved))
-    with refused_with("bad_json", saying='orient="records"'):
+    with refused("bad_json", saying='orient="records"'):
         pacdiag.load("a.json")
 
 
@@ -83,7 +83,7 @@ def test_json_by_its_shorter_suffix():
     for indent in None, 2:
         whole = {"logits": LOGITS.tolist(), "labels": LABELS.tolist()}
         Path("a.json").write_text(json.dumps(whole, indent=indent))
-        with refused_with("bad_json", file="a.json", saying="an object a line"):
+        with refused("bad_json", file="a.json", saying="an object a line"):
             pacdiag.load("a.json")
 
 
@@ -137,12 +137,12 @@ def test_a_sequence_of_tokens_a_row(suffix, edges):
 
 def test_lists_of_lists_that_may_not_be_tokens():
     labels, logits = sequences(LABELS, [7]), sequences(LOGITS[0], [8])
-    with refused_with("token_counts_differ", row=0, saying=("7", "8")):
+    with refused("token_counts_differ", row=0, saying=("7", "8")):
         pacdiag.load(save_sequences("a.jsonl", labels=labels, logits=logits))
-    with refused_with("lists_as_labels", column="labels"):
+    with refused("lists_as_labels", column="labels"):
         pacdiag.load(save_sequences("a.jsonl", labels=labels, preds=labels))
     by_member = LOGITS.swapaxes(0, 1).tolist()
-    with refused_with("ambiguous_lists", column="logits"):
+    with refused("ambiguous_lists", column="logits"):
         pacdiag.load(save_sequences("a.jsonl", labels=np.eye(3)[LABELS].tolist(), logits=by_member))
     assert_read(pacdiag.load(save_sequences("a.jsonl", labels=LABELS.tolist(), logits=by_member)))
 

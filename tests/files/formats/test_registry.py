@@ -12,7 +12,7 @@ from pacdiag.files.formats.registry import Format, Tier
 from pacdiag.files.formats.table import Table
 from pacdiag.files.formats.text import read_text
 from tests.files.tables import BINARY, FLAGS, IDS, SHUFFLE, assert_binary, write
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 
 def read_sideways(path, encoding):
@@ -32,13 +32,13 @@ def save_sideways(name, m, rows=slice(None)):
 def test_a_registered_suffix_is_found_in_folders_and_joined(monkeypatch):
     save_sideways("a.side", 0)
     save_sideways("b.side", 1, SHUFFLE)
-    with refused_with("unknown_format", file="a.side"):
+    with refused("unknown_format", file="a.side"):
         pacdiag.load("a.side")
     sideways = Format(read_sideways, Tier.TABLES, (".side",))
     monkeypatch.setattr(registry, "FORMATS", (*registry.FORMATS, sideways))
     assert_binary(pacdiag.load("."))
     Path("b.side").write_text("\n\n")  # which the reader does not expect
-    with refused_with("damaged_file", file="b.side"):
+    with refused("damaged_file", file="b.side"):
         pacdiag.load(".")
 
 
@@ -56,5 +56,5 @@ def test_numpy_files_are_known_by_their_content():
 
 
 def test_a_table_is_no_file_of_arrays():
-    with refused_with("unknown_format", file="a.csv"):
+    with refused("unknown_format", file="a.csv"):
         registry.open_arrays(write("a.csv", {"x": BINARY[0], "y": FLAGS}))

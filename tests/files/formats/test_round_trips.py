@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 import pacdiag
 from pacdiag.files.formats import raw
-from tests.helpers import noisy_logits, refused_with
+from tests.helpers import noisy_logits, refused
 
 LOGITS, LABELS = noisy_logits()
 
@@ -139,7 +139,7 @@ def test_a_pickle_is_not_run(name, tmp_path):
 
     torch = pytest.importorskip("torch")
     torch.save(Trap(), tmp_path / name, _use_new_zipfile_serialization=name == "a.pt")
-    with refused_with("pickled", file=str(tmp_path / name)):
+    with refused("pickled", file=str(tmp_path / name)):
         pacdiag.load(tmp_path / name)
     assert not (tmp_path / "unpickled").exists()
 
@@ -150,7 +150,7 @@ def test_a_header_that_claims_too_much(rows, code, tmp_path):
     fields = {"descr": "<f8", "fortran_order": False, "shape": (rows, 10)}
     np.lib.format.write_array_header_1_0(header, fields)
     (tmp_path / "a.npy").write_bytes(header.getvalue() + bytes(80))
-    with refused_with(code, saying="a.npy"):
+    with refused(code, saying="a.npy"):
         pacdiag.load(tmp_path / "a.npy")
 
 
@@ -158,12 +158,12 @@ def test_a_header_that_claims_too_much(rows, code, tmp_path):
 def test_an_hdf5_array_that_was_never_written(chunks, tmp_path):
     with pytest.importorskip("h5py").File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("logits", (10**9, 10), "f4", chunks=chunks)
-    with refused_with("damaged_file", saying="/logits"):
+    with refused("damaged_file", saying="/logits"):
         pacdiag.load(tmp_path / "a.h5")
 
 
 def test_too_many_members_or_classes():
-    with refused_with("over_limit", what="members", size=2_000_000):
+    with refused("over_limit", what="members", size=2_000_000):
         pacdiag.score(np.broadcast_to(0.0, (2_000_000, 1, 2)))
-    with refused_with("over_limit", what="classes"):
+    with refused("over_limit", what="classes"):
         pacdiag.score(np.broadcast_to(0.0, (1, 1, 10**8)))

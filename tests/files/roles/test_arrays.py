@@ -6,7 +6,7 @@ import pytest
 import pacdiag
 from tests.files.arrays import LABELS, LOGITS, MEANS, PROBS, TARGETS, assert_loaded
 from tests.files.helpers import facts_of
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 
 @pytest.mark.parametrize(
@@ -31,16 +31,16 @@ def test_usual_keys(arrays):
 
 def test_unusual_keys_need_naming():
     np.savez("all.npz", first=LOGITS, second=LABELS)
-    with refused_with("ambiguous_predictions", keys=("first", "second"), saying="--key"):
+    with refused("ambiguous_predictions", keys=("first", "second"), saying="--key"):
         pacdiag.load("all.npz")
     assert_loaded(pacdiag.load("all.npz", key="first", labels_key="second"))
-    with refused_with("no_such_key", key="third"):
+    with refused("no_such_key", key="third"):
         pacdiag.load("all.npz", key="third")
 
 
 def test_two_splits_in_one_file():
     np.savez("all", val_logits=-LOGITS, val_y=LABELS[::-1], test_logits=LOGITS, test_y=LABELS)
-    with refused_with("ambiguous_predictions", keys=("val_logits", "test_logits")):
+    with refused("ambiguous_predictions", keys=("val_logits", "test_logits")):
         pacdiag.load("all.npz")
     assert_loaded(pacdiag.load("all.npz", key="test_logits"))
 
@@ -69,7 +69,7 @@ def test_kinds_without_classes(arrays, keywords):
 
 def test_ambiguous_numbers_are_refused_until_the_kind_is_given():
     np.savez("all.npz", outputs=LOGITS + 20, labels=LABELS)
-    with refused_with("ambiguous_kind", member="0", saying="--kind logits"):
+    with refused("ambiguous_kind", member="0", saying="--kind logits"):
         pacdiag.load("all.npz")
     assert_loaded(pacdiag.load("all.npz", kind="logits"))
 
@@ -78,16 +78,16 @@ def test_a_few_bad_probabilities_do_not_make_logits():
     probs = PROBS.copy()
     probs[1, 5] *= 0.5
     np.savez("all.npz", outputs=probs, labels=LABELS)
-    with refused_with("bad_probability_sum", member="1", row=5, saying="0.5"):
+    with refused("bad_probability_sum", member="1", row=5, saying="0.5"):
         pacdiag.diagnose(pacdiag.load("all.npz"))
 
 
 def test_label_copies_must_agree():
     np.savez("a.npz", logits=LOGITS[0], labels=LABELS)
     np.savez("b.npz", logits=LOGITS[1, ::-1], labels=LABELS[::-1])
-    with refused_with("labels_differ", row=0, saying=("a.npz", "b.npz")):
+    with refused("labels_differ", row=0, saying=("a.npz", "b.npz")):
         pacdiag.load("*.npz")
-    with refused_with("labels_differ", saying="labels="):
+    with refused("labels_differ", saying="labels="):
         pacdiag.load("b.npz", labels=LABELS)
 
 
@@ -136,7 +136,7 @@ def test_label_copies_must_agree():
 def test_what_would_be_misread_is_refused(files, code, facts):
     for name, held in files.items():
         np.savez(name, **held) if isinstance(held, dict) else np.save(name, held)
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         pacdiag.load(".")
 
 

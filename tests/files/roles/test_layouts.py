@@ -23,7 +23,7 @@ from tests.files.tables import (
     spoilt,
     write,
 )
-from tests.helpers import refused_with
+from tests.helpers import refused
 
 CELL = {"file": "b.csv", "column": "prob_dog", "row": 5, "line": 7}
 
@@ -87,7 +87,7 @@ def test_a_column_for_each_member_and_class():
 
 def test_a_usual_name_is_not_passed_over_for_a_feature():
     path = write("a.csv", {"y": TARGETS, "y_pred": LABELS, "age": MEANS[0]})
-    with refused_with("ambiguous_predictions", keys=("y_pred", "age"), saying="--key"):
+    with refused("ambiguous_predictions", keys=("y_pred", "age"), saying="--key"):
         pacdiag.load(path)
     assert_array_equal(pacdiag.load(path, key="Y_PRED").members, [LABELS])
 
@@ -121,13 +121,13 @@ def test_votes_as_text():
 def test_faults_are_named(changes, code, facts):
     write("a.csv", member(0))
     write("b.csv", {**member(1), **changes})
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         pacdiag.load(".")
 
 
 def test_columns_that_may_be_classes_or_members():
     path = write("a.csv", {"y": FLAGS, "a": MEANS[0], "b": MEANS[1]})
-    with refused_with("classes_or_members", saying=("--member-axis 1", "--classes 2")):
+    with refused("classes_or_members", saying=("--member-axis 1", "--classes 2")):
         pacdiag.load(path, kind="logits")
     assert pacdiag.load(path, kind="logits", member_axis=1).names == ("a", "b")
     assert pacdiag.load(path, kind="logits", classes=2).names == ("a",)
@@ -135,21 +135,21 @@ def test_columns_that_may_be_classes_or_members():
 
 def test_regression_on_ratings_is_not_taken_for_logits():
     path = write("a.csv", {"y": LABELS, "rf": MEANS[0], "knn": MEANS[1], "mlp": MEANS[2]})
-    with refused_with("classes_or_members"):
+    with refused("classes_or_members"):
         pacdiag.load(path)
     assert_array_equal(pacdiag.load(path, kind="means").members, MEANS)
 
 
 def test_a_confidence_is_not_the_probability_of_class_1():
     columns = {"y": FLAGS, "pred": (BINARY[0] > 0.5) * 1, "score": 0.5 + abs(BINARY[0] - 0.5)}
-    with refused_with("confidence_column", column="score", saying="--key pred"):
+    with refused("confidence_column", column="score", saying="--key pred"):
         pacdiag.load(write("a.csv", columns))
 
 
 def test_submissions_name_their_predictions_as_the_labels():
     for m in range(2):
         write(f"m{m}.csv", {"id": IDS, "target": BINARY[m]})
-    with refused_with("needs_labels", column="target", saying="--labels"):
+    with refused("needs_labels", column="target", saying="--labels"):
         pacdiag.load("m?.csv")
     write("solution.csv", {"id": IDS, "Sold": FLAGS, "Usage": ["Public"] * 60}, SHUFFLE)
     assert_binary(pacdiag.load("m?.csv", labels="solution.csv"))
@@ -157,13 +157,13 @@ def test_submissions_name_their_predictions_as_the_labels():
 
 def test_scores_of_the_predicted_classes_are_refused():
     top = {"prediction_label": BINARY[0] > 0.5, "prediction_score": abs(BINARY[0] - 0.5) + 0.5}
-    with refused_with("confidence_column", votes="prediction_label"):
+    with refused("confidence_column", votes="prediction_label"):
         pacdiag.load(write("top.csv", {"target": FLAGS, **top}))
     ranked = {
         **scored(0, "labels_{}", range(3), CLASSES[np.argsort(-PROBS)]),
         **scored(0, "scores_{}", range(3), -np.sort(-PROBS)),
     }
-    with refused_with("ranked_scores"):
+    with refused("ranked_scores"):
         pacdiag.load(write("ranked.csv", {"label": LABELS, **ranked}))
 
 
@@ -197,5 +197,5 @@ def test_ignored_rows_need_no_scores(layout, filler):
 
 def test_a_row_that_counts_needs_its_scores():
     columns = {"label": np.where(np.arange(60) < 5, -100, FLAGS), "prob": spoilt(BINARY[0], "")}
-    with refused_with("empty_cell", column="prob", line=7):
+    with refused("empty_cell", column="prob", line=7):
         pacdiag.load(write("a.csv", columns), ignore_label=-100)

@@ -15,7 +15,7 @@ from pacdiag.torch import (
     load_run,
 )
 from pacdiag.torch.engine import checkpoints
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.torch import toys
 from tests.torch.toys import (
     SGD,
@@ -73,13 +73,13 @@ def test_a_finished_run_is_never_overwritten_unasked(tmp_path):
         ("method", "second-order"),
         ("optimizer", SGD),
     ):
-        with refused_with("another_run", setting=setting, saying="overwrite=True"):
+        with refused("another_run", setting=setting, saying="overwrite=True"):
             stateful(out=tmp_path, **{setting: value})
-    with refused_with("another_run", setting="data checksum"):
+    with refused("another_run", setting="data checksum"):
         train(normalised, problem(seed=1), out=tmp_path, augment=abs)
-    with refused_with("another_run", setting="layers"):
+    with refused("another_run", setting="layers"):
         train(perceptron, problem(), out=tmp_path, augment=abs)
-    with refused_with("another_architecture", file=str(tmp_path)):
+    with refused("another_architecture", file=str(tmp_path)):
         load_run(tmp_path, perceptron)
     assert path.read_bytes() == stored
     assert_same_weights(stateful(out=tmp_path, seed=1, overwrite=True), stateful(seed=1))
@@ -106,14 +106,14 @@ def test_damaged_pickled_and_newer_checkpoints_are_refused(tmp_path, monkeypatch
     monkeypatch.setattr(checkpoints, "FORMAT", StoredFormat("checkpoint", (dict,) * 98))
     stateful(out=tmp_path)
     monkeypatch.undo()
-    with refused_with("newer_format", version=99):
+    with refused("newer_format", version=99):
         stateful(out=tmp_path)
     path = tmp_path / checkpoints.NAME
     whole = path.read_bytes()
     torch.save({}, path)
     for data in b"", whole[:100], whole[:-1], path.read_bytes():
         path.write_bytes(data)
-        with refused_with("damaged_file", file=str(path)):
+        with refused("damaged_file", file=str(path)):
             stateful(out=tmp_path)
 
 
@@ -132,7 +132,7 @@ def test_a_log_is_stored_as_a_list_and_each_item_is_encoded_once(tmp_path):
 
 
 def test_state_that_is_no_plain_data_is_refused(tmp_path):
-    with refused_with("unstorable_state", field="run/method/0"):
+    with refused("unstorable_state", field="run/method/0"):
         checkpoints.write(tmp_path, {"method": [print]})
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from pacdiag.torch import Ensemble
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.torch.toys import (
     SGD,
     assert_same_weights,
@@ -69,9 +69,9 @@ def test_each_member_has_a_start_of_its_own_that_depends_on_the_seed_alone():
 
 def test_a_module_is_no_factory():
     network = perceptron()
-    with refused_with("not_a_factory", saying="lambda: Net()"):
+    with refused("not_a_factory", saying="lambda: Net()"):
         Ensemble(network, 2)
-    with refused_with("shared_parameters"):
+    with refused("shared_parameters"):
         Ensemble(lambda: network, 2)
     with pytest.warns(UserWarning, match="same weights"):
         Ensemble(lambda: copy.deepcopy(network), 2)
@@ -116,7 +116,7 @@ def test_what_vmap_would_get_wrong_runs_in_a_loop(factory):
     ensemble = Ensemble(factory, 2)
     torch.testing.assert_close(ensemble(INPUTS), Ensemble(factory, 2, vectorize=False)(INPUTS))
     assert ensemble.vectorize is False
-    with refused_with("not_vectorizable", option="vectorize"):
+    with refused("not_vectorizable", option="vectorize"):
         Ensemble(factory, 2, vectorize=True)(INPUTS)
 
 

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 from pytest import approx  # noqa: PT013
 
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.torch.toys import (
     SGD,
     perceptron,
@@ -33,5 +33,5 @@ def test_a_method_keeps_its_schedule_under_another_optimizer():
 
 
 def test_an_unknown_schedule_is_refused():
-    with refused_with("bad_option", option="schedule", saying="'constant'"):
+    with refused("bad_option", option="schedule", saying="'constant'"):
         train(perceptron, DATA, schedule="linear")

@@ -15,7 +15,7 @@ from pacdiag.torch import (
 )
 from pacdiag.torch.engine import checkpoints, loop, resuming
 from pacdiag.torch.methods.deep_ensemble import DeepEnsemble
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.torch.toys import (
     SAMPLES,
     assert_same_weights,
@@ -73,7 +73,7 @@ def test_it_does_so_after_its_method_has_gained_an_option(folder, with_new_optio
 
 def test_a_new_option_away_from_its_default_makes_it_another_run(folder, with_new_option):
     before = checkpoints.contents(folder)
-    with refused_with("another_run", setting="added", saying=["0.5 there", "0.9 here"]):
+    with refused("another_run", setting="added", saying=["0.5 there", "0.9 here"]):
         train(perceptron, problem(), method=with_new_option(added=0.9), out=folder)
     assert checkpoints.contents(folder) == before
 

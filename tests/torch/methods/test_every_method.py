@@ -18,7 +18,7 @@ from pacdiag.torch import (
 )
 from pacdiag.torch.engine import checkpoints
 from pacdiag.torch.methods.by_name import method_named
-from tests.helpers import refused_with
+from tests.helpers import refused
 from tests.torch.toys import (
     SGD,
     interrupted,
@@ -72,7 +72,7 @@ def test_each_gives_members_that_differ_and_resumes_and_reloads_exactly(
         train, factory, data, method=method, task=task, members=4, epochs=6, batch_size=50
     )
     interrupted(monkeypatch, 5 if name == "hmc" else 10, partial(run, out=tmp_path))
-    with refused_with("unfinished_run", method=name):
+    with refused("unfinished_run", method=name):
         load_run(tmp_path, factory)
     found, *others = (
         np.array(predict(result, data).members)
@@ -149,7 +149,7 @@ def rectified():
     ],
 )
 def test_refusals(factory, options, code, facts):
-    with refused_with(code, **facts):
+    with refused(code, **facts):
         train(factory, DATA, **options)
 
 
