@@ -23,7 +23,7 @@ def is_netcdf(path: Path, start: bytes) -> bool:
     if not hdf5.is_hdf5(path, start):
         return False
     with hdf5.open_hdf5(path) as file:
-        return any(mark in file for mark in _ARVIZ_MARKS)
+        return "_NCProperties" in file.attrs or any(mark in file for mark in _ARVIZ_MARKS)
 
 
 def read(path: Path, encoding: str | None) -> list[ArrayFile]:

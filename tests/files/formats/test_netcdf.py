@@ -57,7 +57,8 @@ def test_packed_values_are_unpacked_and_a_fill_value_is_missing():
 
 
 @pytest.mark.parametrize("map_from", [1, 1 << 24], ids=["in slices", "whole"])
-def test_other_netcdf_files_are_unpacked_too(map_from, monkeypatch):
+@pytest.mark.parametrize("name", ["a.nc", "a.h5"])
+def test_other_netcdf_files_are_unpacked_too(name, map_from, monkeypatch):
     monkeypatch.setattr(raw, "MAP_FROM_BYTES", map_from)
     logits, labels = noisy_logits()
     variables = {
@@ -66,8 +67,8 @@ def test_other_netcdf_files_are_unpacked_too(map_from, monkeypatch):
         "classes": ("k", ["a", "b", "c", "é"]),
     }
     packing = {"dtype": "int16", "scale_factor": 1e-3, "_FillValue": -32000}
-    xarray.Dataset(variables).to_netcdf("a.nc", engine="h5netcdf", encoding={"logits": packing})
-    predictions = pacdiag.load("a.nc")
+    xarray.Dataset(variables).to_netcdf(name, engine="h5netcdf", encoding={"logits": packing})
+    predictions = pacdiag.load(name)
     assert_allclose([member[:] for member in predictions.members], logits, atol=1e-3)
     assert_array_equal(predictions.labels, labels)
     assert predictions.class_names == ("a", "b", "c", "é")
