@@ -38,7 +38,8 @@ class Text(NamedTuple):
         """Strip the spellings and compose their accents, which may make some of them equal."""
         written = self.spellings.tolist()
         joined = "".join(written)
-        if joined.isascii() and joined.split(maxsplit=1) == [joined]:  # one quick look at them all
+        # One quick look at them all. In ASCII, no kind of space comes after the plain one.
+        if joined.isascii() and (np.frombuffer(joined.encode(), np.uint8) > ord(" ")).all():
             return self
         tidy = [cells.composed(cell.strip()) for cell in written]
         return self if tidy == written else self.respelled(tidy)

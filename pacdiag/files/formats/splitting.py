@@ -14,6 +14,7 @@ from pacdiag.files.formats.column import Text
 from pacdiag.predictions.values import are_whole
 
 _SCAN_CHARACTERS = 1 << 17
+_SAMPLE_CELLS = 5000
 _INTEGER_LIMIT = 2.0**63
 
 
@@ -51,7 +52,7 @@ class Splitter:
 
         frame = self._read_csv(usecols=range(self.width) if self.drops_surplus else None)
         columns: dict[int, Array | Text] = {}
-        for j, (_, series) in enumerate(frame.items()):
+        for j, series in frame.items():
             if series.dtype in (np.int64, np.float64, bool):
                 if not _are_rounded_integers(numbers := series.to_numpy()):
                     columns[j] = numbers
@@ -66,28 +67,23 @@ class Splitter:
         if not positions:
             return {}
         frame = self._read_csv(usecols=positions, dtype=object)
-        return {int(name): _to_text(series) for name, series in frame.items()}
+        return {j: _to_text(series) for j, series in frame.items()}
 
     def spelling(self, position: int, numbers: Array) -> Text | None:
         """Return how a column of numbers is spelled, or None if that is as Python prints them."""
-        if numbers.dtype.kind == "i" and numbers.min() >= 0 and not self._has_padded_number:
-            return None
+        if numbers.dtype.kind == "i" and numbers.min() >= 0:
+            may_be_padded = self._pads_any_cell if position else self._pads_first_cell
+            if not may_be_padded:
+                return None
         return self.texts([position])[position]
 
     @cached_property
-    def _has_padded_number(self) -> bool:
-        """Whether any cell starts as 007 or +7 does. This is far quicker than a second split."""
-        for start in range(0, len(self.text), _SCAN_CHARACTERS):
-            previous = self.text[start - 1] if start else "\n"
-            part = previous + self.text[start : start + _SCAN_CHARACTERS + 1]
-            chunk = np.frombuffer(part.encode(), np.uint8)
-            before, first, second = chunk[:-2], chunk[1:-1], chunk[2:]
-            # Line breaks, tabs and spaces all come before the quote in ASCII.
-            starts_cell = (before <= ord('"')) | (before == ord(self.separator))
-            is_padding = (first == ord("0")) | (first == ord("+"))
-            if (starts_cell & is_padding & (second >= ord("0")) & (second <= ord("9"))).any():
-                return True
-        return False
+    def _pads_first_cell(self) -> bool:
+        return _has_padded_number(self.text, None)
+
+    @cached_property
+    def _pads_any_cell(self) -> bool:
+        return _has_padded_number(self.text, self.separator)
 
     def _read_csv(self, **options: Any) -> Any:
         import pandas as pd
@@ -102,6 +98,8 @@ class Splitter:
             return pd.read_csv(
                 _Stream(header, self.text, self.start),
                 sep=self.separator,
+                header=0,
+                names=range(self.width),
                 decimal=self.mark or ".",
                 index_col=False,
                 skipinitialspace=True,
@@ -109,6 +107,26 @@ class Splitter:
                 na_values=[""],
                 **options,
             )
+
+
+def _has_padded_number(text: str, separator: str | None) -> bool:
+    """Say whether a cell may start as 007 or +7 does. This is far quicker than a second split.
+
+    Without a separator, it is sure to find only those that start a line.
+    """
+    for start in range(0, len(text), _SCAN_CHARACTERS):
+        part = (text[start - 1] if start else "\n") + text[start : start + _SCAN_CHARACTERS + 1]
+        chunk = np.frombuffer(part.encode(), np.uint8)
+        # Line breaks, tabs and spaces all come before the quote in ASCII.
+        precedes_cell = chunk[:-2] <= ord('"')
+        if separator:
+            precedes_cell |= chunk[:-2] == ord(separator)
+        before = np.flatnonzero(precedes_cell)
+        first, second = chunk[1:].take(before), chunk[2:].take(before)
+        is_padding = (first == ord("0")) | (first == ord("+"))
+        if (is_padding & (second >= ord("0")) & (second <= ord("9"))).any():
+            return True
+    return False
 
 
 def _are_rounded_integers(numbers: Array) -> bool:
@@ -119,6 +137,12 @@ def _are_rounded_integers(numbers: Array) -> bool:
 
 
 def _to_text(series: Any) -> Text:
+    # Ids rarely repeat, and sorting their hashes shows that sooner than a table of them does.
+    if len(series) > _SAMPLE_CELLS and series.iloc[:_SAMPLE_CELLS].is_unique:
+        written = series.to_numpy(object, na_value="")
+        hashes = np.sort(np.fromiter(map(hash, written), np.int64, len(written)))
+        if (hashes[1:] != hashes[:-1]).all():
+            return Text(written, np.arange(len(written))).tidied()
     codes, distinct = series.factorize()
     spellings = distinct.to_numpy(object)
     if (is_empty := codes < 0).any():

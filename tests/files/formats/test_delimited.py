@@ -142,6 +142,26 @@ def test_text_far_below_numbers_leaves_their_spelling():
     assert load_lines(rows)._row_ids.values[[0, -1]].tolist() == ["0000000", "last"]
 
 
+@pytest.mark.parametrize("spelling", ["007", "+7", '"007"', " 007"])
+@pytest.mark.parametrize("header", ["id,label,prob", "label,id,prob"])
+def test_one_padded_id_keeps_its_spelling_in_any_column(header, spelling):
+    row = header.replace("id", "{i}").replace("label", "{y}").replace("prob", "0.{p:03d}")
+    rows = [*lines(20_000, row)[10:], row.format(i=spelling, y=0, p=5)]
+    assert load_lines(rows, header)._row_ids.values[-1] == spelling.strip('" ')
+
+
+@pytest.mark.parametrize("last", ["a7", " a7 ", "b"])
+def test_a_text_id_that_repeats_far_below(last):
+    predictions = load_lines([*lines(9000, "a{i},{y},0.{p:03d}"), f"{last},0,0.5"], groups="id")
+    assert len(np.unique(predictions.groups)) == (9001 if last == "b" else 9000)
+
+
+def test_a_long_table_of_integers_beside_fractions():
+    logits = np.c_[np.arange(9000), np.arange(9000) / 4]
+    rows = [f"{i % 2},{int(low)},{high}" for i, (low, high) in enumerate(logits.tolist())]
+    assert_array_equal(load_lines(rows, "label,logit_0,logit_1").members[0], logits)
+
+
 def test_blank_rows_and_repeated_headers_leave_integers_as_they_are():
     for filler in ",,", "id,label,pred":
         predictions = load_lines(["7,0,1", filler, "8,2,2", "9,1,0"], "id,label,pred")
@@ -197,11 +217,11 @@ def save_names(names, encoding, separator=","):
     Path("a.csv").write_bytes("\n".join(map(separator.join, rows)).encode(encoding))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["8", "8-sig", "16", "16-le", "16-be", "32", "32-le", "32-be"])
 @pytest.mark.parametrize("names", [("naïve™", "±5°"), ("ñ", "ÀÉÎ"), ("犬", "лес"), ("a", "b")])
 @pytest.mark.parametrize("separator", ",|")
 def test_unicode_is_never_taken_for_a_code_page(encoding, names, separator):
-    save_names(names, encoding, separator)
+    save_names(names, f"utf-{encoding}", separator)
     predictions = pacdiag.load("a.csv")
     assert predictions.names == names
     assert "assumed_encoding" not in codes(predictions.notes)
