@@ -83,7 +83,12 @@ def find_separator(text: str) -> str:
 def find_decimal_mark(text: str, start: int, separator: str) -> tuple[str | None, bool]:
     """Return the decimal mark, if any, and whether the cells prove it."""
     sample = [cell for row in _spread_rows(text, start, separator) for cell in row.cells]
-    if (mark := cells.decimal_mark(sample)) is not None:
+    mark = cells.decimal_mark(sample)
+    if mark is None and len(text) - start > _SAMPLE_CHARACTERS:
+        # A few fractions among whole numbers may all lie between the sampled lines.
+        sample += [cell for row in _rows_with_marks(text, start, separator) for cell in row.cells]
+        mark = cells.decimal_mark(sample)
+    if mark is not None:
         return mark, True
     if separator == ";" and not any("." in cell for cell in sample):
         return ",", False  # semicolons are used where commas are taken
@@ -100,5 +105,19 @@ def _spread_rows(text: str, start: int, separator: str) -> Iterator[Row]:
     line_length = sum(map(len, first_lines)) // len(first_lines)
     n_lines = min(1 + _SAMPLE_CHARACTERS // line_length, _MOST_SPREAD_LINES)
     for offset in range(start, len(text), size // n_lines):
-        line = next(lines_of(text, text.rfind("\n", 0, offset) + 1))
-        yield from rows_of(line, separator)
+        yield from rows_of(_line_around(text, offset), separator)
+
+
+def _rows_with_marks(text: str, start: int, separator: str) -> Iterator[Row]:
+    """Yield a spread sample of the lines that have a point, and of those that have a comma."""
+    step = (len(text) - start) // _MOST_SPREAD_LINES
+    for mark in ".,".replace(separator, ""):
+        position = start
+        while (position := text.find(mark, position)) >= 0:
+            line = _line_around(text, position)
+            yield from rows_of(line, separator)
+            position += max(step, len(line))
+
+
+def _line_around(text: str, position: int) -> str:
+    return next(lines_of(text, text.rfind("\n", 0, position) + 1))

@@ -113,6 +113,17 @@ def test_floats_are_those_that_python_reads(separator, mark):
     assert_array_equal(load_lines(rows, f"y{separator}mean").members[0], means)
 
 
+@pytest.mark.parametrize(
+    ("separator", "cell", "number"), [(";", "1.234", 1.234), (";", "1,5", 1.5), ("\t", "1,5", 1.5)]
+)
+def test_one_fraction_far_below_whole_numbers_decides_the_decimal_mark(separator, cell, number):
+    rows = [f"{i % 50}{separator}{i % 40}" for i in range(60_000)]
+    rows[50_001] = f"7{separator}{cell}"
+    predictions = load_lines(rows, f"y{separator}mean")
+    assert predictions.members[0][50_001] == number
+    assert ("decimal_commas" in codes(predictions.notes)) == ("," in cell)
+
+
 def test_the_line_of_a_fault_counts_titles_blank_rows_and_quoted_line_breaks():
     rows = ['0,"two\nlines",1,0.5', "", ",,,", "id,text,label,prob", "1,a,0,0.25", "2,b,1,oops"]
     with refused("not_a_number", column="prob", row=2, line=10):
