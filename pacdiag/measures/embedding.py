@@ -85,6 +85,8 @@ def embed(scores: Scores, method: str = "pca", *, seed: int = 0) -> Embedding:
 def _two_largest(gram: Floats) -> tuple[Floats, Floats]:
     """Return the two largest eigenvalues, with rounding error set to 0, and their vectors."""
     values, vectors = scipy.linalg.eigh(gram, subset_by_index=(len(gram) - 2, len(gram) - 1))
+    if len(values) < 2:  # LAPACK cannot always pick from equal ones, as equidistant members have
+        values, vectors = (part[..., -2:] for part in np.linalg.eigh(gram))
     return np.where(values > 1e-12 * values[1], values, 0)[::-1], vectors[:, ::-1]
 
 

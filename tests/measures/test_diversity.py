@@ -97,3 +97,10 @@ def test_pca_of_more_members_than_examples():
     assert_allclose(result.explained, values[:2] ** 2 / (values**2).sum())
     assert_allclose(result.coordinates.max(axis=0), abs(result.coordinates).max(axis=0))
     assert not pacdiag.embed(pacdiag.score(means=np.ones((40, 6)))).coordinates.any()
+
+
+def test_pca_of_members_that_are_all_equally_far_apart():
+    for size in range(3, 60):  # which sizes are hard depends on rounding
+        result = pacdiag.embed(pacdiag.score(means=np.eye(size)))
+        assert_allclose(result.explained, [1 / (size - 1)] * 2)
+        assert_allclose(result.coordinates.T @ result.coordinates, np.eye(2) / size, atol=1e-12)
