@@ -50,6 +50,7 @@ class Loss(ABC):
     #: True if its diversity is the whole Jensen gap, so that there is no tighter form to report.
     gap_is_diversity: ClassVar[bool] = False
 
+    #: A subclass sets these two in its constructor.
     grouping: Grouping
     n_members: int
 

@@ -29,9 +29,9 @@ class Evidence(NamedTuple):
 class ConvexLoss(Loss):
     """A convex function of a weighted average, with one value per member and example.
 
-    Such a loss has a Jensen gap that is never negative, and optimal weights. A subclass gives
-    `averaged`, `loss_of` and `best_weights`, and the rest follows. With `evidence` it also gets a
-    regime test.
+    Such a loss has a Jensen gap that is never negative, and optimal weights. Besides the names,
+    `suits` and `read` of any `Loss`, a subclass gives `averaged`, `loss_of` and `best_weights`, and
+    the rest follows. With `evidence` it also gets a regime test.
     """
 
     gap_is_diversity = True
@@ -51,7 +51,9 @@ class ConvexLoss(Loss):
     def best_weights(self, rows: Array | None = None, start: Floats | None = None) -> Solution:
         """Minimise the ensemble's mean loss, on all examples or on the listed ones.
 
-        ``start`` is a guess at the answer, which a solver may ignore.
+        It must read only those rows, or the cross-validated gain would be optimistic, and weight
+        them by ``self.emphasis(rows)``, so that groups count equally. ``start`` is a guess at the
+        answer, which a solver may ignore.
         """
 
     def evidence(self, prior: Floats) -> Evidence:
@@ -121,9 +123,12 @@ class ConvexLoss(Loss):
         after = np.cumsum(table[:0:-1], axis=0)[::-1]
         before = np.zeros(table.shape[1])
         for m in range(self.n_members):
-            rest = before + after[m] if m < len(after) else before
-            averages = rest[None, :-1] / rest[-1]  # the last column holds the sum of the weights
-            yield self._losses(averages, _ALL, partial(_without, weights, m))[0]
+            if weights[m] > 0.5:  # the others' weights may be so small that their terms underflow
+                yield self.ensemble_losses(without(weights, m))
+            else:
+                rest = before + after[m] if m < len(after) else before
+                averages = rest[None, :-1] / rest[-1]  # the last column sums the weights
+                yield self._losses(averages, _ALL, partial(_without, weights, m))[0]
             before += table[m]
 
     def _mean_losses(

@@ -38,6 +38,14 @@ def test_the_ensemble_with_all_members_and_without_each(case, name):
     assert_allclose(list(loss.losses_without_each(weights)), expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("tiny", [1e-250, 1e-321])
+def test_leaving_out_the_member_that_bayes_weights_collapse_onto(case, tiny):
+    scores, rest = scores_of(case), np.array([0, 3, 0, 1, 0, 0, 0])
+    weights = np.eye(MEMBERS)[0] + tiny * rest
+    losses = next(loss_on(scores).losses_without_each(weights))
+    assert_allclose(losses, slow_losses(scores, rest), atol=1e-12)
+
+
 @pytest.mark.parametrize("grouped", [False, True])
 def test_the_mean_losses_of_many_ensembles(case, grouped):
     scores = scores_of(case, grouped)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import pacdiag
-from pacdiag.losses.convex import ConvexLoss
+from pacdiag.losses.convex import ConvexLoss, select
 from pacdiag.losses.registry import LOSSES, choose_loss, convex_losses
 from pacdiag.numerics.solvers import Solution
 from pacdiag.scoring.scores import column, grouping_of
@@ -66,11 +66,12 @@ class AbsoluteLoss(ConvexLoss):
         return abs(averages)
 
     def best_weights(self, rows=None, start=None):
-        size, n = self._residuals.shape
+        residuals, emphasis = select(self._residuals, rows), self.emphasis(rows)
+        size, n = residuals.shape
         equations = np.block(
-            [[self._residuals.T, np.eye(n), -np.eye(n)], [np.ones(size), np.zeros(2 * n)]]
+            [[residuals.T, np.eye(n), -np.eye(n)], [np.ones(size), np.zeros(2 * n)]]
         )
-        costs = np.append(np.zeros(size), np.ones(2 * n))
+        costs = np.append(np.zeros(size), np.tile(np.ones(n) if emphasis is None else emphasis, 2))
         return Solution(linprog(costs, A_eq=equations, b_eq=np.eye(n + 1)[n]).x[:size], 0.0)
 
 
