@@ -158,12 +158,25 @@ class LogLoss(ConvexLoss):
     def best_weights_without(self, folds: Array) -> list[Solution]:
         optimal = self.optimum.weights
         solutions = best_mixtures_without(folds, self.averaged, self.grouping.emphasis, optimal)
-        # Where the optimum may not be unique, starting from all rows' would leak the held-out ones.
-        start = optimal if self.grouping.count > _PLENTY * self.n_members else None
+        starts = [] if all(solutions) else self._safe_starts(folds)
         return [
-            solution or self.best_weights(np.flatnonzero(folds != fold), start)
+            solution or self.best_weights(np.flatnonzero(folds != fold), starts[fold])
             for fold, solution in enumerate(solutions)
         ]
+
+    def _safe_starts(self, folds: Array) -> list[Floats | None]:
+        """Return the optimum of all rows as each fold's start, or None where that could leak.
+
+        A start leaves a trace where the other folds' optimum is not unique: with few examples, or
+        where only the held-out fold tells two members apart.
+        """
+        n_folds = int(folds.max()) + 1
+        if self.grouping.count <= _PLENTY * self.n_members:
+            return [None] * n_folds
+        sums = np.array([np.bincount(folds, ratios) for ratios in self.averaged])
+        distinct = len(np.unique(sums, axis=0))
+        still_distinct = (len(np.unique(np.delete(sums, k, 1), axis=0)) for k in range(n_folds))
+        return [self.optimum.weights if left == distinct else None for left in still_distinct]
 
     def log_e_value(self, prior: Floats) -> float:
         return log_e_value(self.log_likelihoods, -self.ensemble_losses(prior), self.grouping)

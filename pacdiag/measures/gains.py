@@ -30,16 +30,10 @@ def held_out_gains(loss: ConvexLoss) -> Floats | None:
         return None
     unit_folds = grouping.folds(_FOLDS)
     folds = grouping.on_rows(unit_folds)
-    fold_losses = np.array(
-        [
-            np.bincount(unit_folds, grouping.means(loss.member_losses(m)))
-            for m in range(loss.n_members)
-        ]
-    )
     solutions = loss.best_weights_without(folds)
     for solution in solutions:
         warn_unless_converged(solution.gap)
-    best = [int(np.delete(fold_losses, k, axis=1).sum(axis=1).argmin()) for k in range(_FOLDS)]
+    best = _best_members_without(loss, unit_folds)
     best_losses = {m: loss.member_losses(m) for m in set(best)}
     gains = np.empty(len(folds))
 
@@ -52,6 +46,25 @@ def held_out_gains(loss: ConvexLoss) -> Floats | None:
 
     map_tiles(fill, len(folds), math.ceil(loss.n_members / 2))
     return gains
+
+
+def _best_members_without(loss: ConvexLoss, unit_folds: Array) -> list[int]:
+    """Return, for each fold, the member of least loss on the other folds."""
+
+    def unit_losses(member: int) -> Array:
+        return loss.grouping.means(loss.member_losses(member))
+
+    by_fold = np.array([np.bincount(unit_folds, unit_losses(m)) for m in range(loss.n_members)])
+    best = []
+    for fold in range(_FOLDS):
+        totals = np.delete(by_fold, fold, axis=1).sum(axis=1)
+        leaders = np.flatnonzero(np.isclose(totals, totals.min(), rtol=1e-11, atol=0))
+        if len(leaders) > 1:
+            # Trees with equally many errors tie, and rounding decides between them. The slower sum
+            # in row order keeps that choice, and so the gain, the same from release to release.
+            totals[leaders] = [unit_losses(m).sum(where=unit_folds != fold) for m in leaders]
+        best.append(int(totals.argmin()))
+    return best
 
 
 def optimal_gain_on(rows: Array, whole: LogLoss, needed_for: str) -> float:

@@ -86,7 +86,7 @@ def _changes_without_each(loss: Loss, weights: Floats) -> Iterator[Floats]:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SizeCurve(Result):
-    """The result of `size_curve`: one entry a size.
+    """The result of `size_curve`: one entry per size.
 
     Attributes
     ----------

@@ -25,7 +25,7 @@ class TemperatureScaling(Result):
     ----------
     scaled, n_examples, confidence_level
     temperatures : ndarray
-        One a member, or one in all if pooled. Above 1 means overconfident.
+        One per member, or one in all if pooled. Above 1 means overconfident.
     loss_before, loss_after, gain, ece_before, ece_after : float
         The ensemble's log loss, its fall with a paired interval, and the top-label ECE.
     """

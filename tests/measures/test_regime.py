@@ -126,3 +126,16 @@ def test_probabilities_that_underflowed_can_still_be_calibrated(dtype, scale):
         assert (probs == 0).any()
         result = pacdiag.regime_test(pacdiag.score(probs=probs, labels=labels), calibrated=True)
         assert result.verdict == "bma"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tie_for_best_member_on_the_other_folds_goes_by_the_sum_in_row_order(seed):
+    table = np.log(np.random.default_rng(seed).choice([0.9, 0.1], (30, 100), p=[0.9, 0.1]))
+    gains = []
+    for fold in np.array_split(np.random.default_rng(0).permutation(100), 5):
+        held = np.isin(range(100), fold)
+        weights = pacdiag.fit_weights(pacdiag.score(log_likelihoods=table[:, ~held])).weights
+        best = table.sum(axis=1, where=~held).argmax()
+        gains.extend(np.log(weights @ np.exp(table[:, held])) - table[best, held])
+    result = pacdiag.regime_test(pacdiag.score(log_likelihoods=table))
+    assert result.cross_validated_gain == approx(np.mean(gains), abs=1e-7)

@@ -42,12 +42,15 @@ def test_a_fold_whose_optimum_is_not_unique_is_left_to_a_cold_start():
     assert [solution is None for solution in solutions] == [True, False, False, False, False]
 
 
-@pytest.mark.parametrize("rescuer", [False, True])
-def test_the_cross_validated_gain_is_that_of_five_separate_fits(rescuer):
+@pytest.mark.parametrize("case", ["plain", "rescuer", "twins"])
+def test_the_cross_validated_gain_is_that_of_five_separate_fits(case):
     table = np.log(ratios_of(4))
-    if rescuer:  # a poor member, which only one example needs
+    if case == "rescuer":  # a poor member, which only one example needs
         table[3] -= 8
         table[:3, 17] = -60
+    if case == "twins":  # only one example says which is better, so its fold must not know
+        table = table[[0, 0]]
+        table[0, 17] -= 20
     order, gains = np.random.default_rng(0).permutation(table.shape[1]), []
     for held in np.array_split(order, 5):
         rest = np.delete(table, held, axis=1)
