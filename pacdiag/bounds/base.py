@@ -13,7 +13,8 @@ class Bound(ABC):
     """One way to certify an ensemble.
 
     `certify` refuses whatever the attributes do not allow, so `certificate` need not check it.
-    Their defaults allow the least.
+    By default a bound needs held-out examples and weights fixed in advance. Every bound must hold
+    with ``groups=``, where its n is ``grouping_of(request.scores).count``.
     """
 
     #: As in ``bound="direct"``. Two bounds may share a name if they have no loss in common.

@@ -63,9 +63,9 @@ class Request:
         about_data = [_GROUPED if grouping.grouped else _INDEPENDENT]
         if held_out:
             about_data.append(_HELD_OUT if self.scores.out_of_bag is None else _OUT_OF_BAG)
-        empirical = min(max(limit.empirical, 0.0), ceiling)
+        value, empirical = min(limit.value, ceiling), min(max(limit.empirical, 0.0), ceiling)
         return Certificate(
-            value=limit.value,
+            value=value,
             loss=self.loss.loss.name,
             bound=bound,
             among=(bound,),
@@ -76,8 +76,8 @@ class Request:
             smoothing=self.loss.smoothing if self.loss.is_smoothed else None,
             empirical=empirical,
             kl=kl,
-            slack=limit.value - empirical,
-            vacuous=limit.value >= ceiling * (1 - 1e-12),
+            slack=value - empirical,
+            vacuous=value >= ceiling * (1 - 1e-12),
             n_examples=grouping.count if n_examples is None else n_examples,
             assumptions=(*about_data, *assumptions),
         )

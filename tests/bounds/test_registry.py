@@ -54,6 +54,12 @@ def test_a_new_bound_is_certified_for_each_of_its_losses(bound):
     assert least.value == pacdiag.certify(SCORES, delta=0.025).value
 
 
+def test_a_new_bound_never_exceeds_the_largest_loss(bound):
+    one_example = pacdiag.score(LOGITS[:, :1], LABELS[:1])
+    result = pacdiag.certify(one_example, "zero_one", bound="hoeffding")
+    assert (result.value, result.vacuous) == (1, True)
+
+
 def test_what_a_new_bound_does_not_allow_is_refused(bound):
     with refused("needs_fixed_weights", bound="hoeffding"):
         pacdiag.certify(SCORES, bound="hoeffding", weights=TUNED)
