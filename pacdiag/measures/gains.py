@@ -58,7 +58,7 @@ def _best_members_without(loss: ConvexLoss, unit_folds: Array) -> list[int]:
     best = []
     for fold in range(_FOLDS):
         totals = np.delete(by_fold, fold, axis=1).sum(axis=1)
-        leaders = np.flatnonzero(np.isclose(totals, totals.min(), rtol=1e-11, atol=0))
+        leaders = np.flatnonzero(np.isclose(totals, totals.min(), rtol=1e-11, atol=0)).tolist()
         if len(leaders) > 1:
             # Trees with equally many errors tie, and rounding decides between them. The slower sum
             # in row order keeps that choice, and so the gain, the same from release to release.
