@@ -147,7 +147,7 @@ class ConvexLoss(Loss):
             return np.asarray(losses.sum(axis=1))
 
         n = table.shape[1]
-        return sum_tiles(summed_losses, n, n_ensembles) / n
+        return np.asarray(sum_tiles(summed_losses, n, n_ensembles) / n)
 
     def _losses(self, averages: Floats, rows: slice, weights_of: Callable[[int], Floats]) -> Floats:
         """Return `loss_of` several ensembles' averages, [ensembles, rows].

@@ -1,5 +1,6 @@
 """Another pass over the class scores behind a table, for measures that are asked for seldom."""
 
+import operator
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -28,7 +29,7 @@ def sum_over_log_probs(
     func: Callable[[Floats, slice], Floats], scores: Scores, *, needed_for: str
 ) -> Floats:
     """Return the sum of what `map_log_probs` returns, without keeping each tile's part."""
-    (total,) = log_probs_pass(func, source(scores, needed_for), scores._rows, merge=np.add)
+    (total,) = log_probs_pass(func, source(scores, needed_for), scores._rows, merge=operator.add)
     return total
 
 
