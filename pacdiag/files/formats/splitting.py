@@ -14,7 +14,6 @@ from pacdiag.files.formats.column import Text
 from pacdiag.predictions.values import are_whole
 
 _SCAN_CHARACTERS = 1 << 17
-_SAMPLE_CELLS = 5000
 _INTEGER_LIMIT = 2.0**63
 
 
@@ -137,12 +136,6 @@ def _are_rounded_integers(numbers: Array) -> bool:
 
 
 def _to_text(series: Any) -> Text:
-    # Ids rarely repeat, and sorting their hashes shows that sooner than a table of them does.
-    if len(series) > _SAMPLE_CELLS and series.iloc[:_SAMPLE_CELLS].is_unique:
-        written = series.to_numpy(object, na_value="")
-        hashes = np.sort(np.fromiter(map(hash, written), np.int64, len(written)))
-        if (hashes[1:] != hashes[:-1]).all():
-            return Text(written, np.arange(len(written))).tidied()
     codes, distinct = series.factorize()
     spellings = distinct.to_numpy(object)
     if (is_empty := codes < 0).any():
