@@ -30,7 +30,7 @@ def sum_over_log_probs(
 ) -> Floats:
     """Return the sum of what `map_log_probs` returns, without keeping each tile's part."""
     (total,) = log_probs_pass(func, source(scores, needed_for), scores._rows, merge=operator.add)
-    return total
+    return np.asarray(total)
 
 
 def mixture(scores: Scores, purpose: str) -> Floats:
