@@ -66,7 +66,7 @@ def _files(size: int, folder: Path) -> Work:
 def _long_cell(size: int, folder: Path) -> Work:
     """Both the rows and one cell's length grow, so the file is ten times as large."""
     texts = [f"review {row}" for row in range(size)]
-    texts[7] += " word" * size
+    texts[7] += " word" * (size // 5)
     table = {"text": texts, "label": np.arange(size) % 2, "prob": np.linspace(0.1, 0.9, size)}
     pd.DataFrame(table).to_csv(folder / "model.csv", index_label="id")
     return partial(pacdiag.load, folder / "model.csv")

@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
@@ -19,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from growth_jobs import JOBS, Job, posterior_draws, write_csv
+from growth_jobs import JOBS, Job, Work, posterior_draws, write_csv
 from numpy.typing import NDArray
 from scoring_pass import make_block, median_seconds, seconds
 
@@ -91,18 +92,23 @@ def tenfold(job: Job, shrink: int, repeats: int) -> Measured:
     return Measured(what, times["large"] / times["small"], job.most, "times")
 
 
-def csv_against_pandas(rows: int, digits: int, repeats: int) -> Measured:
+def csv_against_pandas(rows: int, digits: int, repeats: int) -> Iterator[Measured]:
+    """pandas reads a path on several threads, and our text on one, so both clocks are shown."""
     with tempfile.TemporaryDirectory() as folder:
         path = write_csv(Path(folder, "model.csv"), rows, 10, digits)
+        jobs: dict[str, Work] = {
+            "ours": partial(pacdiag.load, path),
+            "pandas": partial(pd.read_csv, path),
+        }
         pacdiag.load(path)
-        times = median_seconds(
-            {"ours": partial(pacdiag.load, path), "pandas": partial(pd.read_csv, path)}, repeats
-        )
-        what = (
-            f"`load` of a {path.stat().st_size / 1e6:.0f} MB CSV with {digits} digits "
-            f"({times['ours']:.2f} s) against `pandas.read_csv` ({times['pandas']:.2f} s)"
-        )
-    return Measured(what, times["ours"] / times["pandas"], 3, "times")
+        for name, clock in {"elapsed": time.perf_counter, "processor": time.process_time}.items():
+            times = median_seconds(jobs, 5 * repeats, clock)  # they are short, and so noisy
+            what = (
+                f"`load` of a {path.stat().st_size / 1e6:.0f} MB CSV with {digits} digits "
+                f"({times['ours']:.2f} s) against `pandas.read_csv` ({times['pandas']:.2f} s), "
+                f"{name} time"
+            )
+            yield Measured(what, times["ours"] / times["pandas"], 3, "times")
 
 
 def page_against_diagnosis(draws: int, repeats: int) -> Measured:
@@ -129,8 +135,8 @@ def start_up(repeats: int) -> Measured:
 
 def measurements(shrink: int, repeats: int, folder: Path | None) -> Iterator[Measured]:
     yield start_up(repeats)
-    yield csv_against_pandas(200_000 // shrink, 6, repeats)
-    yield csv_against_pandas(100_000 // shrink, 17, repeats)
+    yield from csv_against_pandas(200_000 // shrink, 6, repeats)
+    yield from csv_against_pandas(100_000 // shrink, 17, repeats)
     yield page_against_diagnosis(4_000 // shrink, repeats)
     yield more_examples(50_000 // shrink, repeats)
     for job in JOBS:

@@ -67,10 +67,10 @@ def make_block(members: int, examples: int, classes: int) -> tuple[NDArray[Any],
     return logits, labels
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def seconds(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def on_path(setting: str, function: Callable[..., _T], *block: NDArray[Any]) -> _T:
@@ -92,9 +92,13 @@ def checked_extra_megabytes(logits: NDArray[Any], labels: NDArray[Any]) -> float
     return (peak - kept) / 1e6
 
 
-def median_seconds(jobs: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+def median_seconds(
+    jobs: dict[str, Callable[[], object]],
+    repeats: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, float]:
     """Taking the jobs in turn spreads any drift in the machine's speed over all of them."""
-    rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in range(repeats)]
+    rounds = [{name: seconds(job, clock) for name, job in jobs.items()} for _ in range(repeats)]
     return {name: statistics.median(times[name] for times in rounds) for name in jobs}
 
 

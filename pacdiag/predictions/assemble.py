@@ -50,20 +50,20 @@ def assemble(
     scales: Sequence[Array] | None,
     classes: Any,
     notes: Sequence[Note] = (),
-    doubts: Sequence[Note] = (),
+    warnings: Sequence[Note] = (),
     *,
     out_of_bag: Sequence[Array] | None = None,
     groups: Any = None,
     ignore_label: Any = None,
     row_ids: RowIds | None = None,
 ) -> Predictions:
-    """Return validated predictions, and issue their warnings, which start with ``doubts``.
+    """Return validated predictions, and issue the given warnings and any new ones.
 
     Class scores are neither copied nor read in full: the scoring pass checks their values.
     """
     _check_names_and_kinds(names, kinds)
     kind = kinds[0]
-    notes, warnings = list(notes), list(doubts)
+    notes, warnings = list(notes), list(warnings)
     labels = None if labels is None else as_array(labels, "labels")
     if labels is not None and _is_multi_label(members[0], kind, labels, ignore_label):
         check_same_shape(names, members)
