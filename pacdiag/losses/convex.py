@@ -48,12 +48,11 @@ class ConvexLoss(Loss):
         """Turn averages on some examples, which are the last axis, into losses."""
 
     @abstractmethod
-    def best_weights(self, rows: Array | None = None, start: Floats | None = None) -> Solution:
+    def best_weights(self, rows: Array | None = None) -> Solution:
         """Minimise the ensemble's mean loss, on all examples or on the listed ones.
 
         It must read only those rows, or the cross-validated gain would be optimistic, and weight
-        them by ``self.emphasis(rows)``, so that groups count equally. ``start`` is a guess at the
-        answer, which a solver may ignore.
+        them by ``self.emphasis(rows)``, so that groups count equally.
         """
 
     def evidence(self, prior: Floats) -> Evidence:

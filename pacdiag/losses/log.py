@@ -152,7 +152,10 @@ class LogLoss(ConvexLoss):
 
         return Terms(*per_example(split, self.log_likelihoods))
 
-    def best_weights(self, rows: Array | None = None, start: Floats | None = None) -> Solution:
+    def best_weights(self, rows: Array | None = None) -> Solution:
+        return self._solve(rows, start=None)
+
+    def _solve(self, rows: Array | None, start: Floats | None) -> Solution:
         return best_mixture(select(self.averaged, rows), self.emphasis(rows), start)
 
     def best_weights_without(self, folds: Array) -> list[Solution]:
@@ -160,7 +163,7 @@ class LogLoss(ConvexLoss):
         solutions = best_mixtures_without(folds, self.averaged, self.grouping.emphasis, optimal)
         starts = [] if all(solutions) else self._safe_starts(folds)
         return [
-            solution or self.best_weights(np.flatnonzero(folds != fold), starts[fold])
+            solution or self._solve(np.flatnonzero(folds != fold), starts[fold])
             for fold, solution in enumerate(solutions)
         ]
 

@@ -54,7 +54,7 @@ class SquaredLoss(ConvexLoss):
         gibbs, ensemble, variance = per_example(split, self._residuals)
         return Terms(gibbs, ensemble, variance, variance, variance)
 
-    def best_weights(self, rows: Array | None = None, start: Floats | None = None) -> Solution:
+    def best_weights(self, rows: Array | None = None) -> Solution:
         return least_squares(select(self._residuals, rows), self.emphasis(rows))
 
     def evidence(self, prior: Floats) -> Evidence:

@@ -8,7 +8,7 @@ import numpy as np
 from pacdiag._types import Array, Floats, read_only
 from pacdiag.losses.base import Loss, Terms, without
 from pacdiag.numerics.grouping import Grouping
-from pacdiag.numerics.mixing import TIE, active, first_leader, renumbered, tally, vote
+from pacdiag.numerics.mixing import TIE, active, leaders, renumbered, tally, vote
 from pacdiag.numerics.tiling import per_example, weighted
 from pacdiag.scoring.scores import Scores, column, grouping_of
 
@@ -93,10 +93,10 @@ class ZeroOneLoss(Loss):
         votes, labels = self._ballots
         examples = np.arange(len(labels))
         shares = tally(votes, weights, int(votes.max()) + 1)
-        winners = first_leader(shares)
+        winners = leaders(shares, 0).argmax(axis=0)
         winning_shares = shares[winners, examples]
         shares[winners, examples] = -1
-        seconds = first_leader(shares)
+        seconds = leaders(shares, 0).argmax(axis=0)
         leads = winning_shares - shares[seconds, examples]
         # A winner falls to the second class only, when it loses more than its lead. Losing just
         # the lead is a tie, which the lower class wins.

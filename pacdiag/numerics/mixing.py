@@ -70,9 +70,9 @@ def tally(votes: Array, weights: Floats, n_classes: int) -> Array:
     return np.bincount(cells, weights.repeat(n), n_classes * n).reshape(n_classes, n)
 
 
-def first_leader(shares: Floats) -> Array:
-    """Return the lowest of the classes that tie for the largest share, from [classes, examples]."""
-    return np.asarray((shares >= shares.max(axis=0) - TIE).argmax(axis=0))
+def leaders(shares: Floats, class_axis: int) -> Array:
+    """Mark the classes that tie for the largest share. Its argmax is the lowest of them."""
+    return np.asarray(shares >= shares.max(axis=class_axis, keepdims=True) - TIE)
 
 
 def renumbered(votes: Array, labels: Array) -> tuple[Array, Array]:
@@ -96,8 +96,7 @@ def vote(predicted: Array, weights: Floats) -> tuple[Array, Array]:
     def work(tile: Array) -> list[Array]:
         tile, used = active(tile, weights)
         if (classes := int(tile.max()) + 1) <= 4 * len(tile):  # few enough to tally
-            shares = tally(tile, used, classes)
-            leading = shares >= shares.max(axis=0) - TIE
+            leading = leaders(tally(tile, used, classes), 0)
             return [leading.argmax(axis=0).astype(tile.dtype), leading.sum(axis=0) > 1]
         order = np.argsort(tile.T, axis=1, kind="stable")
         votes = np.take_along_axis(tile.T, order, axis=1)
@@ -108,7 +107,7 @@ def vote(predicted: Array, weights: Floats) -> tuple[Array, Array]:
         ends[:, :-1] = votes[:, 1:] != votes[:, :-1]
         before[:, 1:] = np.maximum.accumulate(running * ends, axis=1)[:, :-1]
         shares = np.where(ends, running - before, -1)
-        leading = shares >= shares.max(axis=1, keepdims=True) - TIE
+        leading = leaders(shares, 1)
         return [votes[np.arange(len(votes)), leading.argmax(axis=1)], leading.sum(axis=1) > 1]
 
     winners, tied = per_example(work, predicted)
@@ -128,5 +127,4 @@ def vote_errors(predicted: Array, labels: Array, candidates: Floats) -> Array:
 
 def errors_of(shares: Floats, labels: Array) -> Array:
     """Count the errors of [predictors, examples, classes], with ties to the lowest class."""
-    leading = shares >= shares.max(axis=2, keepdims=True) - TIE
-    return np.asarray((leading.argmax(axis=2) != labels).sum(axis=1))
+    return np.asarray((leaders(shares, 2).argmax(axis=2) != labels).sum(axis=1))

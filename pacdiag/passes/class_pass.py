@@ -1,5 +1,6 @@
 """The passes that pool the members: the scoring pass, the pool's probabilities, and its errors."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -88,4 +89,5 @@ def _mixture_errors(predictions: Predictions, pools: Sequence[Pool]) -> Array:
         probs = np.array([tile.probabilities(m).T for m in range(weights.shape[1])])
         return errors_of(np.tensordot(weights, probs, 1), labels[rows])
 
-    return np.asarray(np.sum(run_pass(work, predictions, copies=sum(weights.shape) // 8), axis=0))
+    errors = run_pass(work, predictions, copies=sum(weights.shape) // 8, merge=operator.add)
+    return np.asarray(errors[0])

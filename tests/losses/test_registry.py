@@ -65,7 +65,7 @@ class AbsoluteLoss(ConvexLoss):
     def loss_of(self, averages, rows):
         return abs(averages)
 
-    def best_weights(self, rows=None, start=None):
+    def best_weights(self, rows=None):
         residuals, emphasis = select(self._residuals, rows), self.emphasis(rows)
         size, n = residuals.shape
         equations = np.block(
