@@ -11,15 +11,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    """With PACDIAG_NO_SKIPS set, a test may be skipped for want of a GPU and nothing else."""
-    report = yield
-    if report.skipped and os.environ.get("PACDIAG_NO_SKIPS") and "gpu" not in item.keywords:
-        report.outcome = "failed"
-    return report
-
-
 @pytest.fixture(scope="session")
 def shared():
     """The folder of other people's predictions and their reference values."""

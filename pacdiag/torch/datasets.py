@@ -15,11 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pooch
 import torch
 from torch import Tensor
 
-from pacdiag._errors import InputError, check_choice
+from pacdiag._errors import InputError, check_choice, needing_extra
 
 __all__ = ["Data", "crop_and_flip", "load"]
 
@@ -96,7 +95,7 @@ def load(name: str, folder: str | os.PathLike[str] | None = None) -> Data:
 
     ``folder`` holds the official files, packed or not, and is not held to their checksums. Without
     it they come from /usr/share/datasets, or are downloaded once, with their checksums verified,
-    to $PACDIAG_CACHE or else your cache folder.
+    to $PACDIAG_CACHE or else your cache folder. Only that needs the package pooch.
     """
     check_choice("The data set", name, _ORIGINS)
     origin = _ORIGINS[name]
@@ -136,6 +135,9 @@ def crop_and_flip(images: Tensor, padding: int = 2) -> Tensor:
 
 
 def _download(origin: _Origin) -> Path:
+    with needing_extra("torch"):  # imported here, since machines with a GPU often lack it
+        import pooch
+
     cache = Path(os.environ.get("PACDIAG_CACHE") or pooch.os_cache("pacdiag")).expanduser()
     for file, checksum in origin.checksums.items():
         try:

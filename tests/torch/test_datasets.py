@@ -3,7 +3,9 @@
 import gzip
 import hashlib
 import http.server
+import runpy
 import struct
+import sys
 import tarfile
 import threading
 from functools import partial
@@ -12,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 
+from pacdiag._errors import MissingExtra
 from pacdiag.torch import datasets
 from tests.helpers import refused
 
@@ -72,7 +75,18 @@ def test_missing_and_cut_off_files(tmp_path):
             datasets.load(name, tmp_path)
 
 
+def test_only_a_download_needs_pooch(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pooch", None)
+    without = runpy.run_path(datasets.__file__)["load"]
+    monkeypatch.setitem(without.__globals__, "_SYSTEM_FOLDER", tmp_path / "absent")
+    write_fashion(tmp_path)
+    assert without("fashion-mnist", tmp_path).test[1].tolist() == LABELS.tolist()
+    with pytest.raises(MissingExtra, match="pooch, which comes with the extra 'torch'"):
+        without("fashion-mnist")
+
+
 def test_downloads_are_verified_and_kept(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("pooch")
     served, cache = tmp_path / "served", tmp_path / "cache"
     served.mkdir()
     archive = served / "cifar-10-binary.tar.gz"
