@@ -18,6 +18,7 @@ from pacdiag.predictions.predictions import Predictions
 from pacdiag.torch.engine import devices
 from pacdiag.torch.engine.batches import in_order, no_examples
 from pacdiag.torch.engine.ensemble import Ensemble
+from pacdiag.torch.engine.exactness import full_float32
 from pacdiag.torch.engine.likelihoods import gaussian_parts, widened
 from pacdiag.torch.engine.modules import evaluating, float_type, output_of
 from pacdiag.torch.engine.tasks import GAUSSIAN, task_named
@@ -34,7 +35,7 @@ def predict(
     batch_size: int = 512,
     device: str | torch.device | None = None,
 ) -> Predictions:
-    """Run the members on the same examples, in evaluation mode and without mixed precision.
+    """Run the members on the same examples, in evaluation mode and without mixed precision or TF32.
 
     The data is read once, so the members' rows agree even if a DataLoader shuffles. The modules
     are left in the mode and on the device where they were.
@@ -103,7 +104,7 @@ def _run(
     """Return each module's outputs and the labels, if any, on the CPU."""
     output_batches: list[list[Tensor]] = [[] for _ in modules]
     label_batches = []
-    with ExitStack() as stack:
+    with full_float32(device), ExitStack() as stack:
         for module in modules:
             stack.enter_context(_borrowed(module, device))
         for inputs, labels in batches:

@@ -58,7 +58,10 @@ def _laid_out(model: str, inputs: Tensor) -> Tensor:
 
 
 class LabelUnits(nn.Module):
-    """Standardises regression labels, and takes a network's outputs back to the labels' units."""
+    """Standardises regression labels, and takes a network's outputs back to the labels' units.
+
+    Those come back on the host, in float64.
+    """
 
     def __init__(self, labels: Tensor) -> None:
         super().__init__()
@@ -72,5 +75,6 @@ class LabelUnits(nn.Module):
         return nn.Sequential(network, self)
 
     def forward(self, outputs: Tensor) -> Tensor:
-        means, log_scales = outputs.double().tensor_split([1], dim=1)
+        # Labels far from 0 need float64, which Apple's GPUs lack.
+        means, log_scales = outputs.cpu().double().tensor_split([1], dim=1)
         return torch.cat([self.mean + self.sd * means, log_scales + math.log(self.sd)], 1)

@@ -11,6 +11,8 @@ from pacdiag._errors import InputError, check_choice
 from pacdiag.torch.engine.modules import float_type, is_heavy
 
 _PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16, "float16": torch.float16}
+#: torch never frees pinned memory, so it holds batches, and not a whole data set that moves once.
+_MOST_PINNED_BYTES = 2**29
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -36,7 +38,8 @@ def choose_device(device: str | torch.device | None) -> torch.device:
 def _fastest_kind() -> str:
     if torch.cuda.is_available():
         return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
+    alone = int(os.environ.get("WORLD_SIZE", "1")) == 1  # processes cannot add up MPS tensors
+    return "mps" if alone and torch.backends.mps.is_available() else "cpu"
 
 
 def choose_precision(
@@ -71,7 +74,18 @@ def moved(values: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
     """Send a tensor to the device without waiting, with any floats in the networks' type."""
     if not values.is_floating_point():
         dtype = values.dtype
+    if device.type == "cuda" and values.is_cpu:
+        values = _pinned(values, dtype)
     return values.to(device, dtype, non_blocking=device.type == "cuda")
+
+
+def _pinned(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return the values in page-locked memory, since a copy from any other waits for the GPU."""
+    if values.layout != torch.strided or values.nbytes > _MOST_PINNED_BYTES:
+        return values
+    if values.dtype == dtype and values.is_contiguous() and values.is_pinned():
+        return values
+    return torch.empty_like(values, dtype=dtype, pin_memory=True).copy_(values)
 
 
 def fits_on(device: torch.device, *tensors: Tensor) -> bool:

@@ -150,6 +150,7 @@ class Loop:
 
     def _read_losses(self, unread: Sequence[Tensor], last_step: int) -> float:
         """Return the sum of some steps' mean losses, or raise if one is not finite."""
+        self._stepper.feeder.check_labels()
         losses = self._world.add_up(torch.stack(list(unread))).cpu().double()
         if not losses.isfinite().all():
             row, m = (~losses.isfinite()).nonzero()[0].tolist()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, check_fraction, check_positive
 from pacdiag.torch.engine import checkpoints
+from pacdiag.torch.engine.exactness import full_float32
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.modules import BATCH_NORM, DROPOUT, flat, trainable
 from pacdiag.torch.methods.snapshots import Collector
@@ -23,10 +24,16 @@ _MOST_R_HAT = 1.1
 _EXAMPLES_PER_CHUNK = 2048
 
 
+class _Point(NamedTuple):
+    weights: Tensor
+    momentum: Tensor
+    terms: Tensor  # the log-likelihoods, as [chains, examples]
+
+
 class _Trajectory(NamedTuple):
     end: Tensor
     rise: Tensor  # in energy
-    terms_at_start: Tensor  # the log-likelihoods, as [chains, examples]
+    terms_at_start: Tensor
     terms_at_end: Tensor
 
 
@@ -71,8 +78,8 @@ class _Stepper(Collector):
         for network, row in zip(self.ensemble, weights, strict=True):
             nn.utils.vector_to_parameters(row, trainable(network))
 
-    def _evaluate(self, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return minus the log posterior, its gradient, and the log-likelihoods."""
+    def _evaluate(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the gradient of minus the log posterior, and the log-likelihoods."""
         self._place(weights)
         gradient, parts = weights / self.prior_sd**2, []
         for inputs, labels in self._chunks:
@@ -80,23 +87,35 @@ class _Stepper(Collector):
             grads = torch.autograd.grad(terms.sum(), self._parameters, materialize_grads=True)
             gradient -= torch.cat([grad.flatten() for grad in grads]).view_as(weights)
             parts.append(terms.detach())
-        terms = torch.cat(parts, 1)
-        potential = _half_squared_norms(weights) / self.prior_sd**2 - terms.cpu().double().sum(1)
-        return potential, gradient, terms
+        return gradient, torch.cat(parts, 1)
 
-    def _trajectory(self, start: Tensor, sizes: Tensor, steps: int) -> _Trajectory:
-        """Take leapfrog steps, of each chain's size, from a fresh momentum."""
-        size, momentum, weights = sizes.to(start)[:, None], torch.randn_like(start), start
-        potential, gradient, before = self._evaluate(start)
-        energy = potential + _half_squared_norms(momentum)
+    def _leapfrog(
+        self, weights: Tensor, momentum: Tensor, size: Tensor, steps: int
+    ) -> tuple[_Point, _Point]:
+        """Return the first point and the last. No value is read, so no step waits for a GPU."""
+        gradient, terms = self._evaluate(weights)
+        first = _Point(weights, momentum, terms)
         for _ in range(steps):
             momentum = momentum - size / 2 * gradient
             weights = weights + size * momentum
-            potential, gradient, after = self._evaluate(weights)
+            gradient, terms = self._evaluate(weights)
             momentum = momentum - size / 2 * gradient
-        rise = potential + _half_squared_norms(momentum) - energy
+        return first, _Point(weights, momentum, terms)
+
+    def _energy(self, point: _Point) -> Tensor:
+        """Return each chain's energy, summed on the host in float64, which Apple's GPUs lack."""
+        log_likelihood = point.terms.cpu().double().sum(1)
+        potential = _half_squared_norms(point.weights) / self.prior_sd**2 - log_likelihood
+        return potential + _half_squared_norms(point.momentum)
+
+    def _trajectory(self, start: Tensor, sizes: Tensor, steps: int) -> _Trajectory:
+        """Take leapfrog steps, of each chain's size, from a fresh momentum."""
+        size, momentum = sizes.to(start)[:, None], torch.randn_like(start)
+        with full_float32(start.device):
+            first, last = self._leapfrog(start, momentum, size, steps)
+        rise = self._energy(last) - self._energy(first)
         rise = rise.nan_to_num(nan=math.inf, posinf=math.inf, neginf=math.inf)
-        return _Trajectory(weights, rise, before, after)
+        return _Trajectory(last.weights, rise, first.terms, last.terms)
 
     def epoch(self, index: int) -> Iterator[Tensor]:
         state, start = self.state, torch.stack([flat(network) for network in self.ensemble])

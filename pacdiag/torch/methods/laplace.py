@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError
+from pacdiag.torch.engine.exactness import full_float32
 from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import copied, evaluating, output_of
 from pacdiag.torch.engine.tasks import GAUSSIAN
@@ -139,7 +140,7 @@ def _traced(
 
     hooks = [layer.register_forward_hook(record) for layer in layers]
     try:
-        with evaluating(network):
+        with evaluating(network), full_float32(next(network.parameters()).device):
             return output_of(network, inputs), calls
     finally:
         for hook in hooks:
