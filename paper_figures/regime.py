@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -13,6 +13,9 @@ from pacdiag import plots
 from paper_figures import results
 from paper_figures.results import Job, Run
 from paper_figures.style import GREY
+
+if TYPE_CHECKING:
+    from pacdiag.torch import TimeLimit
 
 TITLES = {
     "cifar10": "CIFAR-10",
@@ -66,11 +69,18 @@ def jobs(budget: str, data: Path | None) -> Iterator[Job]:
             if seed < settings.pop("repetitions"):
                 key = f"{dataset}-{model}-{method}-{seed}"
                 work = partial(_train, dataset, model, method, seed, budget, data)
-                yield Job(key, seed, TITLES[dataset], work, settings)
+                yield Job(key, seed, TITLES[dataset], work, settings, can_stop=True)
 
 
 def _train(
-    dataset: str, model: str, method: str, seed: int, budget: str, folder: Path | None, out: Path
+    dataset: str,
+    model: str,
+    method: str,
+    seed: int,
+    budget: str,
+    folder: Path | None,
+    out: Path,
+    time_limit: "TimeLimit | None",
 ) -> Run:
     import torch
     from torch.optim.lr_scheduler import OneCycleLR
@@ -109,6 +119,7 @@ def _train(
         augment=data.augment,
         seed=seed,
         out=out,
+        time_limit=time_limit,
     )
     report = pacdiag.diagnose(predict(run, data.test))
     return {

@@ -5,14 +5,18 @@ import os
 import platform
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 import pacdiag
+
+if TYPE_CHECKING:
+    from pacdiag.torch import TimeLimit
 
 FORMAT_VERSION = 1
 BUDGETS = ("quick", "cpu", "paper")
@@ -24,13 +28,15 @@ class Job(NamedTuple):
     """A run to make. ``work`` gets a folder for checkpoints, and returns JSON data.
 
     ``settings`` are stored with the run, and a stored run with other settings is made again.
+    If the job ``can_stop``, ``work`` also gets a ``time_limit`` for `fit`.
     """
 
     key: str
     seed: int
     data: str
-    work: Callable[[Path], Run]
+    work: Callable[..., Run]
     settings: Mapping[str, Any] = MappingProxyType({})
+    can_stop: bool = False
 
 
 def rounded(values: Any, digits: int = 4) -> Any:
@@ -69,32 +75,80 @@ def checkpoints(budget: str, folder: Path) -> Path | None:
     return folder if budget == "paper" else None
 
 
-def complete(path: Path, jobs: Iterable[Job], budget: str, work: Path, note: str) -> None:
-    """Make the runs that the file lacks at this budget, and store each as soon as it ends."""
-    for job in jobs:
+def missing(path: Path, jobs: Iterable[Job], budget: str) -> list[Job]:
+    """Return the jobs that the file holds no run of, at this budget and with these settings."""
+    runs = read(path)
+
+    def is_stored(job: Job) -> bool:
         wanted = {"key": job.key, "budget": budget, **job.settings}
-        if any(wanted.items() <= run.items() for run in read(path)):
-            continue
-        print(f"{job.key}, at the {budget} budget", file=sys.stderr, flush=True)
-        start = time.perf_counter()
-        found = job.work(work / budget / job.key)
-        run = {
-            "key": job.key,
-            "seed": job.seed,
-            "budget": budget,
-            "data": f"{job.data} ({note})" if note else job.data,
-            "hardware": _hardware(),
-            "seconds": round(time.perf_counter() - start, 1),
-            **job.settings,
-            **found,
-        }
-        others = [old for old in read(path) if (old["key"], old["budget"]) != (job.key, budget)]
+        return any(wanted.items() <= run.items() for run in runs)
+
+    return [job for job in jobs if not is_stored(job)]
+
+
+def complete(
+    path: Path,
+    jobs: Iterable[Job],
+    budget: str,
+    work: Path,
+    note: str,
+    limit: "TimeLimit | None" = None,
+) -> list[Job]:
+    """Make the runs that the file lacks at this budget, and store each as soon as it ends.
+
+    Return the jobs that are left, if the time limit or SIGTERM stopped the work. The first missing
+    run is begun however late it is, so that every call makes progress.
+    """
+    from pacdiag.torch import UnfinishedRun
+
+    jobs, made_one = list(jobs), False
+    # The file is read again for each run, since other processes may be storing theirs in it.
+    while left := missing(path, jobs, budget):
+        if made_one and limit is not None and limit.seconds_left <= 0:
+            break
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", UnfinishedRun)  # so that it is never stored
+                run = _make(left[0], budget, work, note, limit)
+        except UnfinishedRun as stopped:
+            print(stopped, file=sys.stderr, flush=True)
+            break
+        store(path, run)
+        jobs, made_one = left[1:], True
+    return left
+
+
+def _make(job: Job, budget: str, work: Path, note: str, limit: "TimeLimit | None") -> Run:
+    print(f"{job.key}, at the {budget} budget", file=sys.stderr, flush=True)
+    options = {"time_limit": limit} if job.can_stop else {}
+    start = time.perf_counter()
+    found = job.work(work / budget / job.key, **options)
+    return {
+        "key": job.key,
+        "seed": job.seed,
+        "budget": budget,
+        "data": f"{job.data} ({note})" if note else job.data,
+        "hardware": _hardware(),
+        "seconds": round(time.perf_counter() - start, 1),
+        **job.settings,
+        **found,
+    }
+
+
+def store(path: Path, run: Run) -> None:
+    """Add a run to the file, in place of any with its key and budget. Other writers wait."""
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        name = run["key"], run["budget"]
+        others = [old for old in read(path) if (old["key"], old["budget"]) != name]
         lines = ",\n".join(json.dumps(each, allow_nan=False) for each in [*others, run])
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.partial")
-        partial.write_text(
-            f'{{"format_version": {FORMAT_VERSION}, "runs": [\n{lines}\n]}}\n', "utf-8"
-        )
+        partial = path.with_suffix(".partial")
+        with partial.open("w", encoding="utf-8") as stream:
+            stream.write(f'{{"format_version": {FORMAT_VERSION}, "runs": [\n{lines}\n]}}\n')
+            stream.flush()
+            os.fsync(stream.fileno())
         partial.replace(path)
 
 

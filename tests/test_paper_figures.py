@@ -1,4 +1,6 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -65,3 +67,27 @@ def test_the_quick_budget(name, tmp_path):
     assert main([name, "--train", "--out", str(tmp_path)]) == 0
     runs = json.loads((tmp_path / f"{name}.json").read_text())["runs"]
     assert {run["budget"] for run in runs} == {"quick"}
+
+
+@pytest.mark.filterwarnings("ignore:The time limit has passed")
+def test_a_time_limit_stores_only_finished_runs_and_the_next_call_continues(tmp_path, monkeypatch):
+    pytest.importorskip("pacdiag.torch", exc_type=ImportError)
+    from tests.torch.test_datasets import write_cifar
+
+    write_cifar(tmp_path, "cifar10")
+    monkeypatch.setitem(regime.BUDGETS["quick"], "lenet5", regime.Budget(1, 2, 64, 0.02))
+    flags = f"regime --train --only cifar10-lenet5 --data {tmp_path} --out {tmp_path}".split()
+    stored = []
+    for _ in range(3):  # each call has time for the one epoch that it is sure of
+        assert main([*flags, "--time-limit", "0.000001s"]) == 3
+        stored.append([run["method"] for run in results.read(tmp_path / "regime.json")])
+    assert stored == [[], ["ensemble"], ["ensemble"]]
+    assert not (tmp_path / "regime.png").exists()
+
+
+def test_writers_that_share_a_file_lose_no_run(tmp_path):
+    pytest.importorskip("filelock")
+    runs = [{"key": key, "budget": "cpu"} for key in range(24)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(partial(results.store, tmp_path / "figure.json"), runs))
+    assert sorted(run["key"] for run in results.read(tmp_path / "figure.json")) == [*range(24)]

@@ -14,7 +14,10 @@ from pacdiag.cli import compare, demo, diagnose, train
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The exit status is 0, 1 if training diverged, or 2 for unusable input."""
+    """Run a command, and return its exit status.
+
+    That is 0, 1 if training diverged, 2 for unusable input, or 3 if training is unfinished.
+    """
     parser = argparse.ArgumentParser(
         prog="pacdiag",
         description="What is your ensemble worth? From its members' saved predictions: whether a "
@@ -38,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            args.run(args)
+            status: int | None = args.run(args)
         sys.stdout.flush()
     except (InputError, MissingExtra, FloatingPointError) as error:
         _say(f"error: {error}")
@@ -48,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    return 0
+    return status or 0
 
 
 def _say(message: str) -> None:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from pacdiag._time_limits import TimeLimit
 from pacdiag._training_methods import TRAINING_METHODS
 
 _DESCRIPTION = """\
@@ -25,7 +26,8 @@ defaults:   mlp                   resnet20                    any other
 
 swa, swag, multiswag, dca, dcwa, sgld, sghmc and hmc have optimisers of their own.
 
-The exit status is 0, 1 if training diverged, or 2 if the input cannot be used.
+The exit status is 0, 1 if training diverged, 2 if the input cannot be used, or 3 if
+the time limit or SIGTERM stopped the run before its end.
 """
 
 
@@ -43,6 +45,11 @@ def register(commands: Any) -> None:
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
     add("--overwrite", action="store_true", help="start again, replacing the run in that folder")
+    add(
+        "--time-limit",
+        metavar="TIME",
+        help="such as 90s, 20m or 2h: stop at the last checkpoint that fits, with exit status 3",
+    )
     add("--json", action="store_true", help="print the diagnosis as JSON")
     add("--quiet", action="store_true", help="show no progress")
 
@@ -114,7 +121,9 @@ def register(commands: Any) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
+    # The clock starts before torch is imported, which takes seconds.
+    limit = None if args.time_limit is None else TimeLimit(args.time_limit)
     from pacdiag.cli.train_run import train_and_diagnose
 
-    train_and_diagnose(args)
+    return train_and_diagnose(args, limit)

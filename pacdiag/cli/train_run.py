@@ -3,26 +3,46 @@
 import dataclasses
 import json
 import sys
+import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import pacdiag
 from pacdiag._errors import InputError
-from pacdiag._words import some
+from pacdiag._time_limits import TimeLimit
+from pacdiag._words import printable, some
 from pacdiag.torch import Ensemble, Run, datasets, fit, predict, preparation, recipes, user_data
 from pacdiag.torch.engine import devices, distributed
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.optimizers import Recipe
+from pacdiag.torch.engine.stopping import UnfinishedRun
 from pacdiag.torch.engine.tasks import task_named
 from pacdiag.torch.methods.by_name import method_named
 from pacdiag.torch.runs import write_history
 
+_UNFINISHED = 3
 
-def train_and_diagnose(args: Namespace) -> None:
+
+def train_and_diagnose(args: Namespace, limit: TimeLimit | None) -> int:
+    """Return the exit status."""
     method = _method(args)
-    predictions_file, history_file = args.out / "test.npz", args.out / "history.json"
     world = distributed.join(devices.choose_device(args.device))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", UnfinishedRun)
+            _train_and_diagnose(args, method, world, limit)
+    except UnfinishedRun as stopped:
+        if world.rank == 0:  # if another failed first, torchrun would end this one unheard
+            print(f"pacdiag: {printable(str(stopped))}", file=sys.stderr)
+            return _UNFINISHED
+    return 0
+
+
+def _train_and_diagnose(
+    args: Namespace, method: Method, world: distributed.World, limit: TimeLimit | None
+) -> None:
+    predictions_file, history_file = args.out / "test.npz", args.out / "history.json"
     if not args.overwrite:
         _refuse_if_finished(predictions_file, world)
 
@@ -62,6 +82,7 @@ def train_and_diagnose(args: Namespace) -> None:
         compile=args.compile,
         out=args.out,
         overwrite=args.overwrite,
+        time_limit=limit,
         progress=not args.quiet,
     )
     if world.rank != 0:

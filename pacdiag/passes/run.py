@@ -6,8 +6,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import TypeVar
 
-from tqdm import tqdm
-
+from pacdiag._progress import Bar
 from pacdiag._types import Array
 from pacdiag.numerics.tiling import tile_results
 from pacdiag.passes.store import Store, store_of
@@ -19,19 +18,6 @@ from pacdiag.predictions.predictions import Predictions
 _MOST_COPIES = 64
 
 _T = TypeVar("_T")
-
-
-class _Bar(tqdm):  # type: ignore[type-arg]
-    """tqdm without its side effects on the process, which even a hidden bar has.
-
-    It would leave a thread running, and its default lock makes a later call of
-    ``multiprocessing.set_start_method`` fail.
-    """
-
-    monitor_interval = 0
-
-
-_Bar.set_lock(threading.RLock())
 
 
 def run_pass(
@@ -70,7 +56,7 @@ def run_pass(
         tile = Tile(predictions, rows if examples is None else examples[rows], vars(memory))
         return work(tile, rows)
 
-    with _Bar(
+    with Bar(
         desc="Reading class scores",
         total=n_rows,
         unit=" examples",

@@ -6,10 +6,12 @@ Start with `fit` and `predict`, or add `second_order_loss` to a training loop of
 from pacdiag._errors import needing_extra
 
 with needing_extra("torch"):
+    from pacdiag._time_limits import TimeLimit
     from pacdiag.torch import corruptions, datasets, landscape, methods, models
     from pacdiag.torch.engine.ensemble import Ensemble
     from pacdiag.torch.engine.history import Epoch
     from pacdiag.torch.engine.loop import TrainingDiverged
+    from pacdiag.torch.engine.stopping import UnfinishedRun
     from pacdiag.torch.losses import second_order_loss
     from pacdiag.torch.prediction import predict
     from pacdiag.torch.runs import Run, load_run
@@ -19,7 +21,9 @@ __all__ = [
     "Ensemble",
     "Epoch",
     "Run",
+    "TimeLimit",
     "TrainingDiverged",
+    "UnfinishedRun",
     "corruptions",
     "datasets",
     "fit",

@@ -41,6 +41,9 @@ class Run:
         What the method reports, such as VI's ``kl`` or HMC's ``r_hat``.
     certificate : Certificate or None
         For VI trained on the PAC-Bayes bound.
+    finished : bool
+        False if epochs are still to be trained. The members are then those of the last whole
+        epoch. If the method draws its members at the end, reading them raises `InputError`.
     """
 
     members: Ensemble
@@ -49,16 +52,41 @@ class Run:
     task: str
     diagnostics: dict[str, float]
     certificate: Certificate | None
+    finished: bool = True
 
     def __repr__(self) -> str:
         sizes = f"{count(len(self.members), 'member')} after {count(len(self.history), 'epoch')}"
-        return f"<Run of {self.method!r}: {sizes}>"
+        return f"<{'Run' if self.finished else 'Unfinished run'} of {self.method!r}: {sizes}>"
+
+
+class _RunWithoutMembers(Run):
+    """An unfinished run of a method that draws its members at the end.
+
+    The networks in training must not pass for those members, so it holds none.
+    """
+
+    @property
+    def members(self) -> Ensemble:
+        raise InputError(
+            f"This {self.method} run is not finished, and has no members yet. Call fit again.",
+            code="unfinished_run",
+            method=self.method,
+        )
+
+    @members.setter
+    def members(self, networks: Ensemble) -> None:
+        """Drop what the dataclass's ``__init__`` assigns."""
+
+    def __repr__(self) -> str:
+        epochs = count(len(self.history), "epoch")
+        return f"<Unfinished run of {self.method!r}: no members yet after {epochs}>"
 
 
 def load_run(folder: str | os.PathLike[str], factory: Callable[[], nn.Module]) -> Run:
     """Open the last checkpoint of ``fit(..., out=folder)`` on the CPU.
 
-    A run whose members are drawn at the end must be finished.
+    ``run.finished`` says whether that was the last epoch. A run whose members are drawn at the end
+    must be finished.
     A checkpoint holds no code, so the factory that made the networks is needed again.
     """
     path = Path(folder)
@@ -78,10 +106,10 @@ def load_run(folder: str | os.PathLike[str], factory: Callable[[], nn.Module]) -
             method=method.name,
         )
     ensemble = Ensemble(factory, method._networks(settings["members"]), seed=settings["seed"])
-    return finished_run(ensemble, method, settings, restore(ensemble, state, path), outcome)
+    return run_of(ensemble, method, settings, restore(ensemble, state, path), outcome)
 
 
-def finished_run(
+def run_of(
     trained: Ensemble,
     method: Method,
     settings: Mapping[str, Any],
@@ -97,13 +125,16 @@ def finished_run(
             method._dress(member, randomness.derived(settings["seed"], randomness.DRAWS, 1, m))
         members, diagnostics = Ensemble._of(drawn), dict(outcome["diagnostics"])
         certificate = from_plain(Certificate | None, outcome["certificate"], "certificate")
-    return Run(
+    finished = len(history) == settings["epochs"]
+    kind = _RunWithoutMembers if method._draws_members and not finished else Run
+    return kind(
         members=members.eval(),
         history=tuple(history),
         method=method.name,
         task=settings["task"],
         diagnostics=diagnostics,
         certificate=certificate,
+        finished=finished,
     )
 
 

@@ -1,4 +1,4 @@
-"""``fit``: from its arguments to a finished run."""
+"""``fit``: from its arguments to a run."""
 
 import dataclasses
 import os
@@ -12,6 +12,8 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from pacdiag._errors import InputError, check_count, check_positive, warn
+from pacdiag._time_limits import TimeLimit
+from pacdiag._words import count
 from pacdiag.measures.decomposition import Decomposition, decompose
 from pacdiag.scoring.score import score
 from pacdiag.torch.engine import devices, distributed, optimizers, randomness
@@ -20,10 +22,11 @@ from pacdiag.torch.engine.ensemble import Ensemble
 from pacdiag.torch.engine.loop import Loop
 from pacdiag.torch.engine.method import Method, Plan, Stepper
 from pacdiag.torch.engine.schedules import Schedule
+from pacdiag.torch.engine.stopping import UnfinishedRun
 from pacdiag.torch.engine.tasks import Task, task_named
 from pacdiag.torch.methods.by_name import method_named
 from pacdiag.torch.prediction import predict
-from pacdiag.torch.runs import Run, finished_run
+from pacdiag.torch.runs import Run, run_of
 
 
 def fit(
@@ -46,6 +49,7 @@ def fit(
     compile: bool | str = False,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    time_limit: float | str | TimeLimit | None = None,
     progress: bool = True,
 ) -> Run:
     """Train an ensemble.
@@ -96,12 +100,17 @@ def fit(
         the finished run. A checkpoint made with other settings is refused.
     overwrite : bool
         Start again, whatever ``out`` holds.
+    time_limit : float, str or TimeLimit, optional
+        Seconds from the start of this call, or text such as "20m". Training stops at the last
+        checkpoint that fits, and the same call continues it. It needs ``out``. At least one epoch
+        is trained, however long that takes. With ``out``, SIGTERM also stops the run.
     progress : bool
         Show a bar on a terminal, and one line per epoch elsewhere.
 
     Returns
     -------
     Run
+        If it was stopped early, ``run.finished`` is false, and `UnfinishedRun` is warned.
 
     Raises
     ------
@@ -119,6 +128,7 @@ def fit(
     >>> pacdiag.diagnose(pacdiag.torch.predict(run, data)).n_examples
     200
     """
+    limit = _time_limit(time_limit, out)
     if not isinstance(method, Method):
         method = method_named(method)
     chosen_task = task_named(task)
@@ -151,12 +161,30 @@ def fit(
     if has_validation and not loop.history:
         with randomness.seeded(seed, world.device):
             validate()  # a fault in the data should not cost an epoch
-    loop.train(validate if has_validation else None, progress and world.rank == 0)
+    cause = loop.train(validate if has_validation else None, progress and world.rank == 0, limit)
     ensemble.zero_grad()
-    run = finished_run(ensemble, method, settings, loop.history, loop.outcome)
-    if warning := method._warning(run.diagnostics):
+    run = run_of(ensemble, method, settings, loop.history, loop.outcome)
+    if not run.finished:
+        warn(
+            f"The run in {out} is unfinished: {cause} stopped it after {len(run.history):,} of "
+            f"{count(epochs, 'epoch')}. Run the same again to continue it.",
+            UnfinishedRun,
+        )
+    elif warning := method._warning(run.diagnostics):
         warn(warning, RuntimeWarning)
     return run
+
+
+def _time_limit(given: float | str | TimeLimit | None, out: object) -> TimeLimit | None:
+    if given is None:
+        return None
+    if out is None:
+        raise InputError(
+            "time_limit needs out=, a folder for the checkpoint, or the work would be lost.",
+            code="time_limit_without_folder",
+            option="time_limit",
+        )
+    return given if isinstance(given, TimeLimit) else TimeLimit(given)
 
 
 def _check_method(

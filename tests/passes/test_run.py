@@ -111,7 +111,7 @@ class Terminal(io.StringIO):
 def test_progress_is_for_slow_passes_on_a_terminal(stream, slow, shown, monkeypatch):
     updates = []
 
-    class Bar(run._Bar):
+    class Bar(run.Bar):
         def __init__(self, *, delay, **options):
             assert delay > 0
             super().__init__(delay=0 if slow else 1e6, **options)
@@ -121,7 +121,7 @@ def test_progress_is_for_slow_passes_on_a_terminal(stream, slow, shown, monkeypa
             super().update(n)
 
     monkeypatch.setenv("PACDIAG_THREADS", "3")
-    monkeypatch.setattr(run, "_Bar", Bar)
+    monkeypatch.setattr(run, "Bar", Bar)
     monkeypatch.setattr(sys, "stderr", stream())
     pacdiag.score(LOGITS, LABELS)
     assert bool(sys.stderr.getvalue()) == shown
@@ -138,7 +138,7 @@ def test_a_pass_leaves_no_thread_and_chooses_no_way_to_start_processes():
 
 
 def test_a_slow_pass_needs_no_stderr(monkeypatch):
-    bar = run._Bar
-    monkeypatch.setattr(run, "_Bar", lambda delay, **options: bar(**options))
+    bar = run.Bar
+    monkeypatch.setattr(run, "Bar", lambda delay, **options: bar(**options))
     monkeypatch.setattr(sys, "stderr", None)
     assert pacdiag.score(LOGITS, LABELS).n_examples == len(LABELS)

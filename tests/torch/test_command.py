@@ -149,3 +149,15 @@ def test_a_missing_extra_is_named():
     done = subprocess.run([sys.executable, "-c", script, *flags], capture_output=True, text=True)
     assert done.returncode == 2
     assert 'pip install ".[torch]"' in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore:The time limit has passed")
+def test_a_stopped_run_has_no_results_until_the_same_command_has_finished_it(command):
+    flags = [*USUAL, "--task", "classification", "--epochs", 2, "--time-limit", "0.000001s"]
+    stopped = command(*flags)
+    assert (stopped.status, stopped.out) == (3, "")
+    (line,) = stopped.err.splitlines()
+    assert "unfinished" in line
+    assert [path.name for path in Path("run").glob("[!.]*")] == ["checkpoint.safetensors"]
+    finished, unbroken = command(*flags), command(*USUAL, "--epochs", 2, "--out", "unbroken")
+    assert (finished.status, finished.out) == (0, unbroken.out)

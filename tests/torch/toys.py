@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
-from tqdm import tqdm
 
-from pacdiag.torch import fit
+from pacdiag.torch import UnfinishedRun, fit, load_run
 from pacdiag.torch.engine import loop
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -58,13 +57,13 @@ def interrupted(monkeypatch, steps, work):
     """Stop just after one more than this many steps, when the progress bar moves."""
     count = itertools.count()
 
-    class FailingBar(tqdm):
+    class FailingBar(loop.Bar):
         def update(self):
             if next(count) == steps:
                 raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "tqdm", FailingBar)
+        patch.setattr(loop, "Bar", FailingBar)
         with pytest.raises(KeyboardInterrupt):
             work()
 
@@ -82,6 +81,22 @@ def _distributed(folder):
     options = {"method": "second-order", "batch_size": 15, "out": f"{folder}/second-order"}
     first = train(perceptron, dataset, optimizer=SGD, **options)
     assert_same_weights(train(perceptron, dataset, optimizer=SGD, **options), first)
+
+    calls = itertools.count()
+
+    def signalled(inputs):
+        """Signal the second process alone, in the second epoch."""
+        if next(calls) == 20 and os.environ["RANK"] == "1":
+            signal.raise_signal(signal.SIGTERM)
+        return inputs
+
+    run = partial(train, perceptron, data, optimizer=SGD, out=f"{folder}/stopped")
+    limit = 1e-9 if os.environ["RANK"] == "0" else 1e9
+    with pytest.warns(UnfinishedRun, match="time limit"):
+        assert len(run(augment=signalled, time_limit=limit).history) == 1
+    with pytest.warns(UnfinishedRun, match="SIGTERM"):
+        assert not run(augment=signalled).finished
+    assert_same_weights(run(augment=signalled), load_run(f"{folder}/ensemble", perceptron))
 
 
 if __name__ == "__main__":

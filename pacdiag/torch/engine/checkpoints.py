@@ -1,7 +1,7 @@
 """The stored form of a run: one safetensors file, with the rest of the state as JSON inside it."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +35,28 @@ def write(folder: Path, state: Mapping[str, Any]) -> None:
     """Replace the folder's checkpoint with nested dicts, lists and tuples of tensors and values."""
     tensors: dict[str, Tensor] = {}
     text = json.dumps({"format_version": FORMAT.version, "state": _encoded(state, "run", tensors)})
+    tensors = dict(zip(tensors, on_host(list(tensors.values())), strict=True))
     tensors["json"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
     with written_atomically(folder / NAME) as stream:
         stream.write(safetensors.torch.save(tensors))
 
 
+def on_host(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Return contiguous copies on the CPU. A GPU is waited for once, and not once per tensor."""
+    layout = torch.contiguous_format
+    copies = [
+        tensor.detach().to("cpu", non_blocking=tensor.is_cuda, copy=True, memory_format=layout)
+        for tensor in tensors
+    ]
+    for device in {tensor.device for tensor in tensors if tensor.is_cuda}:
+        torch.cuda.synchronize(device)
+    return copies
+
+
 def _encoded(value: Any, path: str, tensors: dict[str, Tensor]) -> Any:
     """Return the value as JSON data, and put its tensors in ``tensors`` under their paths."""
     if isinstance(value, Tensor):
-        tensors[path] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
+        tensors[path] = value
         return {"tensor": path}
     if isinstance(value, Mapping):  # JSON's keys are text, and an optimiser's are numbers
         pairs = [[key, _encoded(item, f"{path}/{key}", tensors)] for key, item in value.items()]

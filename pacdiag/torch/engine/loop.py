@@ -11,14 +11,17 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
-from tqdm import tqdm
 
+from pacdiag._progress import Bar
 from pacdiag._storage import make_folder
+from pacdiag._time_limits import TimeLimit
 from pacdiag._words import number
 from pacdiag.measures.decomposition import Decomposition
 from pacdiag.torch.engine import checkpoints, optimizers, randomness, resuming
 from pacdiag.torch.engine.history import Epoch
 from pacdiag.torch.engine.method import Stepper
+from pacdiag.torch.engine.modules import trainable
+from pacdiag.torch.engine.stopping import Stop
 
 #: Reading the losses waits for the device, so it is done only this often.
 _STEPS_BETWEEN_READS = 100
@@ -48,6 +51,7 @@ class Loop:
         self.history: list[Epoch] = []
         self._stored_history = checkpoints.Log()
         self._steps_done = 0
+        self._mid_epoch = False
         #: The members' weights and the diagnostics, once a method that draws them has finished.
         self.outcome: dict[str, Any] | None = None
 
@@ -78,21 +82,48 @@ class Loop:
         resuming.restore_stepper(stepper, state, folder)
         self.outcome = state.get("outcome")
 
-    def train(self, validate: _Validate, progress: bool) -> None:
-        """Run the epochs that are left, and save after each."""
+    def train(self, validate: _Validate, progress: bool, limit: TimeLimit | None) -> str | None:
+        """Run the epochs that are left, and save after each. Return what stopped them, if anything.
+
+        A run that is stopped is left with the weights of its last whole epoch.
+        """
+        if len(self.history) == self._plan.epochs:
+            return None
+        stop = Stop(limit, self._world)
+        if self._folder is None:  # nothing could be kept, so SIGTERM is left to end the process
+            self._run_epochs(validate, progress, stop)
+            return None
+        start = [] if self.history else checkpoints.on_host(self._changing_tensors())
+        with stop.on_sigterm():
+            self._run_epochs(validate, progress, stop)
+        if self._mid_epoch:
+            self._undo_epoch(self._folder, start)
+        return stop.cause
+
+    def _run_epochs(self, validate: _Validate, progress: bool, stop: Stop) -> None:
         epochs = self._plan.epochs
-        if len(self.history) == epochs:
-            return
         total = epochs * self._stepper.steps_per_epoch
         hidden = None if progress else True  # None: unless on a terminal
-        with tqdm(total=total, initial=self._steps_done, unit="step", disable=hidden) as bar:
+        with Bar(total=total, initial=self._steps_done, unit="step", disable=hidden) as bar:
             for index in range(len(self.history), epochs):
-                with self._seeded(randomness.NOISE, index, self._world.rank):
-                    epoch = self._epoch(index, validate, bar)
-                self._record(epoch)
+                if stop.before_epoch():
+                    return
+                started, self._mid_epoch = time.monotonic(), True
+                epoch = None
+                with (
+                    self._seeded(randomness.NOISE, index, self._world.rank),
+                    stop.workers_may_die(),
+                ):
+                    epoch = self._epoch(index, validate, bar, stop)
+                if epoch is None:
+                    return
                 if epoch.epoch == epochs:
                     self._finish()
+                trained = time.monotonic()
+                self._record(epoch)
                 self._save()
+                saved, self._mid_epoch = time.monotonic(), False
+                stop.epoch_saved(saved - started, saved - trained)
                 summary = f"epoch {epoch.epoch}/{epochs}, loss {number(epoch.train_loss)}"
                 if validate:
                     summary += f", validation {number(epoch.validation_loss)}"
@@ -100,10 +131,27 @@ class Loop:
                 if progress and bar.disable:
                     print(summary, file=sys.stderr, flush=True)
 
+    def _changing_tensors(self) -> list[Tensor]:
+        return [*trainable(self._stepper.ensemble), *self._stepper.ensemble.buffers()]
+
+    def _undo_epoch(self, folder: Path, start: Sequence[Tensor]) -> None:
+        """Go back to the checkpoint's weights or, before there is one, to those at the start.
+
+        The next call may be given this very ensemble, and must find it as an unbroken run did.
+        """
+        if self.history:
+            data = checkpoints.contents(folder) if self._world.rank == 0 else b""
+            state = checkpoints.parse(self._world.from_first(data), folder)
+            resuming.restore(self._stepper.ensemble, state, folder)
+            return
+        for tensor, first in zip(self._changing_tensors(), start, strict=True):
+            tensor.detach().copy_(first)
+
     def _seeded(self, *purpose: int) -> AbstractContextManager[None]:
         return randomness.seeded(randomness.derived(self._plan.seed, *purpose), self._world.device)
 
-    def _epoch(self, index: int, validate: _Validate, bar: "tqdm[Any]") -> Epoch:
+    def _epoch(self, index: int, validate: _Validate, bar: Bar, stop: Stop) -> Epoch | None:
+        """Train one epoch, or return None if it was given up."""
         stepper, started = self._stepper, time.perf_counter()
         rate = optimizers.learning_rate(stepper.optimizer)
         step, total_loss, unread = self._steps_done, 0.0, []
@@ -113,6 +161,9 @@ class Loop:
             self._advance_schedule()
             stepper.after_step(step)
             bar.update()
+            # An epoch whose steps are all taken is worth the time that saving it takes.
+            if step - self._steps_done < stepper.steps_per_epoch and stop.after_step():
+                return None
             if len(unread) == _STEPS_BETWEEN_READS:
                 total_loss += self._read_losses(unread, step)
                 unread.clear()
@@ -159,9 +210,11 @@ class Loop:
         return float(losses.mean(1).sum())
 
     def _check_weights(self, step: int) -> None:
-        for m, member in enumerate(self._stepper.ensemble):
-            finite = [parameter.isfinite().all() for parameter in member.parameters()]
-            if not torch.stack(finite).all():
+        weights = [parameter.detach() for parameter in trainable(self._stepper.ensemble)]
+        if torch.stack(torch._foreach_norm(weights)).isfinite().all():  # a few kernels, one wait
+            return
+        for m, member in enumerate(self._stepper.ensemble):  # finite weights may overflow a norm
+            if not all(parameter.isfinite().all() for parameter in trainable(member)):
                 raise self._diverged(f"Member {m}'s weights are not finite after step {step:,}")
 
     def _diverged(self, what: str) -> TrainingDiverged:
