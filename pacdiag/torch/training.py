@@ -47,6 +47,7 @@ def fit(
     device: str | torch.device | None = None,
     precision: str = "auto",
     compile: bool | str = False,
+    cuda_graphs: bool | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     time_limit: float | str | TimeLimit | None = None,
@@ -94,7 +95,10 @@ def fit(
     precision : {"auto", "float32", "bfloat16", "float16"}
         "auto" is mixed precision for convolutional or large classifiers, on hardware that has it.
     compile : bool or str
-        Use `torch.compile`, in this mode if one is named. "reduce-overhead" uses CUDA graphs.
+        Use `torch.compile`, in this mode if one is named.
+    cuda_graphs : bool, optional
+        On CUDA, steps are replayed from a graph wherever that matches ordinary steps. False turns
+        this off, and True raises `InputError`, with the reason, where it cannot be done.
     out : folder, optional
         Keep a checkpoint here after each epoch. The same call then resumes from it, or returns
         the finished run. A checkpoint made with other settings is refused.
@@ -140,10 +144,20 @@ def fit(
     ensemble = _networks_to_train(model, method, check_count("members", members), seed)
     prior_sd = None if prior_sd is None else check_positive("prior_sd", prior_sd)
     plan = Plan(
-        members, epochs, seed, prior_sd, optimizer, schedule, augment, precision, compile, world
+        members,
+        epochs,
+        seed,
+        prior_sd,
+        optimizer,
+        schedule,
+        augment,
+        precision,
+        compile,
+        world,
+        cuda_graphs,
     )
     has_validation = validation is not None
-    with randomness.seeded(seed, world.device):
+    with randomness.seeded(seed, world.device), devices.fastest_convolutions():
         source = Source(train, check_count("batch_size", batch_size), seed, world)
         if has_validation:
             next(in_order(validation, batch_size, "validation", need_labels=True), None)
@@ -161,7 +175,10 @@ def fit(
     if has_validation and not loop.history:
         with randomness.seeded(seed, world.device):
             validate()  # a fault in the data should not cost an epoch
-    cause = loop.train(validate if has_validation else None, progress and world.rank == 0, limit)
+    with devices.fastest_convolutions():
+        cause = loop.train(
+            validate if has_validation else None, progress and world.rank == 0, limit
+        )
     ensemble.zero_grad()
     run = run_of(ensemble, method, settings, loop.history, loop.outcome)
     if not run.finished:

@@ -75,7 +75,8 @@ def test_a_step_never_waits_for_the_device(method, monkeypatch):
             calls.append(batch.inputs.device.type)
 
     monkeypatch.setattr(Stepper, "step", strict)
-    train(RESNET, IMAGES, method=method, augment=datasets.crop_and_flip, device="cuda")
+    options = {"augment": datasets.crop_and_flip, "device": "cuda", "cuda_graphs": False}
+    train(RESNET, IMAGES, method=method, **options)
     assert set(calls) == {"cuda"}
 
 

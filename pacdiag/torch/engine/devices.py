@@ -1,7 +1,8 @@
 """The choice of device and precision."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -68,6 +69,19 @@ def cpu_has_bfloat16() -> bool:
 
 def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[Any]:
     return nullcontext() if dtype is None else torch.autocast(device.type, dtype)
+
+
+@contextmanager
+def fastest_convolutions() -> Iterator[None]:
+    """Let cuDNN time its algorithms for each shape, unless the user asked for repeatable runs."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.benchmark
+    if not cudnn.deterministic and not torch.are_deterministic_algorithms_enabled():
+        cudnn.benchmark = True
+    try:
+        yield
+    finally:
+        cudnn.benchmark = before
 
 
 def moved(values: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:

@@ -17,13 +17,15 @@ from torch.optim import Optimizer
 
 from pacdiag._errors import InputError
 from pacdiag.bounds.certificate import Certificate
-from pacdiag.torch.engine import devices, optimizers, trials
+from pacdiag.torch.engine import capturing, devices, optimizers, trials
 from pacdiag.torch.engine.batches import Batch, Source, Streams, stacked
 from pacdiag.torch.engine.distributed import World
 from pacdiag.torch.engine.ensemble import Ensemble
 from pacdiag.torch.engine.feeding import Feeder
 from pacdiag.torch.engine.modules import refresh_batch_norm, trainable
 from pacdiag.torch.engine.optimizers import Recipe
+from pacdiag.torch.engine.replaying import Replayer, no_graphs
+from pacdiag.torch.engine.running import Runner
 from pacdiag.torch.engine.schedules import Schedule, schedule_named
 from pacdiag.torch.engine.tasks import Task
 
@@ -41,13 +43,14 @@ class Plan(NamedTuple):
     precision: str
     compile: bool | str
     world: World
+    cuda_graphs: bool | None = None
 
 
 class Stepper:
     """Runs batches through the networks, and updates them.
 
     A subclass overrides whichever of `_set_up`, `epoch`, `_gradients`, `_objective`,
-    `_apply_gradients`, `after_step`, `after_epoch` and `finish` its method does differently.
+    `apply_gradients`, `after_step`, `after_epoch` and `finish` its method does differently.
     """
 
     def __init__(
@@ -77,10 +80,11 @@ class Stepper:
         self._make_optimizer = plan.optimizer or recipe.make_optimizer
         self.make_schedule = schedule_named(plan.schedule or recipe.schedule)
         self._set_up()
-        self._parameters = [*trainable(ensemble), *self.extra.values()]
+        self.parameters = [*trainable(ensemble), *self.extra.values()]
         self.optimizer = self._new_optimizer()
         self.scaler = torch.amp.GradScaler(self._device.type, enabled=self._half == torch.float16)
-        self._run = self._compiled() if plan.compile else ensemble
+        self.runner = self._new_runner()
+        self._replayer = self._new_replayer()
 
     # The run as a whole.
 
@@ -89,6 +93,8 @@ class Stepper:
 
     def epoch(self, index: int) -> Iterator[Tensor]:
         """Take an epoch's steps, and yield each one's losses. ``index`` counts from 0."""
+        if self._replayer is not None:
+            self._replayer.start_epoch()
         streams = 1 if self.method._coupled else len(self.ensemble)
         return map(self.step, self.source.epoch(index, streams))
 
@@ -107,9 +113,7 @@ class Stepper:
     def step(self, batch: Batch) -> Tensor:
         """Feed a batch from the source to the device, and update the networks on it."""
         batch = self.feeder.feed(batch)
-        if self.plan.compile:  # CUDA graphs reuse the last step's memory from here on
-            torch.compiler.cudagraph_mark_step_begin()
-        return self.update(batch)
+        return self.update(batch) if self._replayer is None else self._replayer.step(batch)
 
     def update(self, batch: Batch) -> Tensor:
         """Update the networks, and return their losses times this process's share of the batch.
@@ -118,13 +122,18 @@ class Stepper:
         value is read back, so batches of one shape run the same operations on the same shapes, as
         a CUDA graph needs. That holds unless a subclass or the user's code draws on the host.
         """
-        inputs = self._augmented(batch.inputs)
-        for parameter in self._parameters:
-            parameter.grad = None
-        losses = self._gradients(inputs, batch.labels, batch.share)
-        self.plan.world.add_gradients(self._parameters)
-        self._apply_gradients()
+        losses = self.differentiate(batch)
+        self.plan.world.add_gradients(self.parameters)
+        self.apply_gradients()
         return losses if batch.share == 1 else losses * batch.share
+
+    def differentiate(self, batch: Batch) -> Tensor:
+        """Replace the parameters' gradients with this batch's, and return each network's loss."""
+        self.runner.expect(len(batch.labels[0]))
+        inputs = self._augmented(batch.inputs)
+        for parameter in self.parameters:
+            parameter.grad = None
+        return self._gradients(inputs, batch.labels, batch.share)
 
     def _augmented(self, inputs: Streams) -> Streams:
         if self.plan.augment is None:
@@ -138,17 +147,17 @@ class Stepper:
     def _gradients(self, inputs: Streams, labels: Streams, share: float) -> Tensor:
         """Give the parameters their gradients, and return each network's loss."""
         if self.method._coupled:
-            return self._backward(self._run, inputs[0], labels[0][None], share)
-        together = self.ensemble.vectorize or self.plan.compile
-        if together and (all_inputs := stacked(inputs)) is not None:
+            return self._backward(self.runner, inputs[0], labels[0][None], share)
+        if self.ensemble.vectorize and (all_inputs := stacked(inputs)) is not None:
             all_labels = labels if isinstance(labels, Tensor) else torch.stack(list(labels))
-            run = partial(self._run, per_member=True)
+            run = partial(self.runner, per_member=True)
             return self._backward(run, all_inputs, all_labels, share)
-        losses = [  # only one member's activations are in memory at a time
-            self._backward(partial(_as_only_member, network), x, y[None], share)
-            for network, x, y in zip(self.ensemble, inputs, labels, strict=True)
-        ]
-        return torch.cat(losses)
+
+        def alone(network: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+            return self._backward(partial(self.runner.one, network), x, y[None], share)
+
+        # One after another, only one member's activations are in memory at a time.
+        return torch.cat(self.runner.map(alone, self.ensemble, inputs, labels))
 
     def _backward(
         self, run: Callable[[Tensor], Tensor], inputs: Tensor, labels: Tensor, share: float
@@ -165,10 +174,10 @@ class Stepper:
     def _objective(self, terms: Tensor, losses: Tensor) -> Tensor:
         return self.method._objective(terms, losses, self.task)
 
-    def _apply_gradients(self) -> None:
+    def apply_gradients(self) -> None:
         if self._decay:
             self.scaler.unscale_(self.optimizer)
-            optimizers.add_weight_decay(self._parameters, self._decay)
+            optimizers.add_weight_decay(self.parameters, self._decay)
         self.scaler.step(self.optimizer)
         self.scaler.update()
 
@@ -213,29 +222,39 @@ class Stepper:
             trials.try_channels_last(list(self.ensemble), inputs)
 
     def _new_optimizer(self) -> Optimizer:
-        optimizer = optimizers.checked(self._make_optimizer(self._parameters))
+        optimizer = optimizers.checked(self._make_optimizer(self.parameters))
         if self.plan.prior_sd or self.method._bayesian:
             optimizers.drop_weight_decay(optimizer, from_user=self.plan.optimizer is not None)
+        optimizers.allow_skipped_first_step(optimizer)
         return optimizer
 
-    def _compiled(self) -> Callable[..., Tensor]:
-        given = self.plan.compile
-        if type(self)._gradients is not Stepper._gradients:
-            raise self.method._refusal(
-                "compile",
-                f"{self.method.name} swaps the weights at each pass, and is not compiled.",
-            )
-        try:
-            return torch.compile(self.ensemble, mode=given if isinstance(given, str) else None)
-        except RuntimeError as error:
-            raise InputError(
-                f"compile={given!r} cannot be used: {error}", code="bad_option", option="compile"
-            ) from None
+    @property
+    def _swaps_weights(self) -> bool:
+        """True if each pass runs a network with other weights than its own, chosen in Python."""
+        return type(self)._gradients is not Stepper._gradients
 
+    def _new_runner(self) -> Runner:
+        runner = Runner(self.ensemble, self._device)
+        if self.plan.compile and self._swaps_weights:
+            message = f"{self.method.name} swaps the weights at each pass, and is not compiled."
+            raise self.method._refusal("compile", message)
+        if self.plan.compile:
+            runner.compile(self.plan.compile, fixed_shapes=self.source.tensors is not None)
+        return runner
 
-def _as_only_member(network: nn.Module, inputs: Tensor) -> Tensor:
-    outputs: Tensor = network(inputs)
-    return outputs[None]
+    def _new_replayer(self) -> Replayer | None:
+        wanted, obstacle = self.plan.cuda_graphs, None
+        if not capturing.is_available(self._device):
+            obstacle = f"the device is {self._device.type}"
+        elif self.plan.world.size > 1:
+            obstacle = "several processes share it"
+        elif self._swaps_weights or type(self).epoch is not Stepper.epoch:
+            obstacle = f"{self.method.name} decides part of each step in Python"
+        if wanted and obstacle:
+            raise no_graphs(obstacle)
+        if obstacle or wanted is False:
+            return None
+        return Replayer(self, self._device, required=bool(wanted))
 
 
 @dataclasses.dataclass(frozen=True)

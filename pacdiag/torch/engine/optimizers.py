@@ -1,6 +1,7 @@
 """Making an optimiser, checking a user's, and describing or restoring it for a checkpoint."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -47,6 +48,28 @@ def checked(optimizer: object) -> Optimizer:
             option="optimizer",
         )
     return optimizer
+
+
+def allow_skipped_first_step(optimizer: Optimizer) -> None:
+    """Keep fused SGD's momentum sound if the first step overflows in float16, and is skipped.
+
+    Its kernel would leave the new buffers as it found them in memory.
+    """
+    if not isinstance(optimizer, torch.optim.SGD):
+        return
+    if any(group["dampening"] for group in optimizer.param_groups):
+        # The first step is not dampened, so zeros will not do. The scaler must skip the call.
+        vars(optimizer)["_step_supports_amp_scaling"] = False
+    else:
+        start_momentum_at_zero(optimizer)
+
+
+def start_momentum_at_zero(optimizer: torch.optim.SGD) -> None:
+    """Make fused SGD's buffers now. Without dampening, its steps are the same either way."""
+    for group in optimizer.param_groups:
+        if group["fused"] and group["momentum"]:
+            for weights in group["params"]:
+                optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
 
 
 def drop_weight_decay(optimizer: Optimizer, *, from_user: bool) -> None:
@@ -99,3 +122,58 @@ def restore(optimizer: Optimizer, stored: Mapping[str, Any]) -> None:
         for key, value in state.items():  # fused kernels need the parameter's own layout
             if isinstance(value, Tensor) and value.ndim and value.shape == parameter.shape:
                 state[key] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
+
+
+def can_be_captured(optimizer: Optimizer) -> bool:
+    """Say whether a step is only fused kernels, which can read their rate from the device."""
+    if type(optimizer) not in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW):
+        return False
+    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+        return False
+    groups = optimizer.param_groups
+    return all(group["fused"] and not isinstance(group["lr"], Tensor) for group in groups)
+
+
+class DeviceRates:
+    """Copies of an optimiser's learning rates, on the device, for a CUDA graph to read.
+
+    Outside a capture the optimiser keeps its plain numbers, so that schedulers and checkpoints are
+    the same on every device.
+    """
+
+    def __init__(self, optimizer: Optimizer, device: torch.device) -> None:
+        self._optimizer = optimizer
+        self._rates = [
+            torch.zeros((), dtype=torch.float32, device=device) for _ in optimizer.param_groups
+        ]
+        self._copied: list[float] = []
+        self._captured_settings: list[object] = []
+
+    def refresh(self) -> bool:
+        """Copy the rates, and say whether all other settings are still as they were captured."""
+        rates = [group["lr"] for group in self._optimizer.param_groups]
+        if rates != self._copied:
+            for on_device, rate in zip(self._rates, rates, strict=True):
+                on_device.fill_(rate)
+            self._copied = rates
+        return self._other_settings() == self._captured_settings
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Have the optimiser read the copies, for as long as its step is being captured."""
+        self._captured_settings = self._other_settings()
+        self.refresh()
+        groups = self._optimizer.param_groups
+        originals = [dict(group) for group in groups]
+        for group, rate in zip(groups, self._rates, strict=True):
+            group.update(lr=rate, capturable=True)
+        try:
+            yield
+        finally:
+            for group, original in zip(groups, originals, strict=True):
+                group.clear()
+                group.update(original)
+
+    def _other_settings(self) -> list[object]:
+        groups = self._optimizer.param_groups
+        return [value for group in groups for key, value in group.items() if key != "lr"]

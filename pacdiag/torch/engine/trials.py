@@ -27,13 +27,14 @@ def obstacle(members: Sequence[nn.Module], batch: Tensor) -> str | None:
     batch = devices.moved(batch[:8], batch.device, float_type(members[0]))
     batch = torch.cat([batch, batch.flip(0)])  # BatchNorm needs two examples
     try:  # if the members themselves are at fault, the loop will say so
-        with torch.autocast(batch.device.type, enabled=False), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.filterwarnings("error", "There is a performance drop")
             copies = [member.eval() for member in copy.deepcopy([members[0], members[-1]])]
-            looped = torch.cat([part.flatten() for part in _results(run_looped, copies, batch)])
-            stacked = torch.cat([part.flatten() for part in _results(run_stacked, copies, batch)])
+            with torch.autocast(batch.device.type, enabled=False):  # to compare them closely
+                looped = torch.cat([x.flatten() for x in _results(run_looped, copies, batch)])
+                stacked = torch.cat([x.flatten() for x in _results(run_stacked, copies, batch)])
             before = _outline(copies[0].train())
-            _results(run_stacked, copies, batch)
+            _results(run_stacked, copies, batch)  # in the caller's precision, as a step will run
     except Exception as error:
         first_line = str(error).partition("\n")[0]
         return f"under vmap, {first_line.rstrip('.')}"
@@ -58,7 +59,7 @@ def is_faster(members: Sequence[nn.Module], batch: Tensor) -> bool:
     try:
         stacked = min(seconds(run_stacked) for _ in range(4))
         looped = min(seconds(run_looped) for _ in range(4))
-    except torch.OutOfMemoryError:
+    except Exception:  # such as a lack of memory; if the loop fails too, it will say so
         return False
     return stacked < looped
 

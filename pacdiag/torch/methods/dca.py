@@ -14,7 +14,7 @@ from pacdiag.torch.engine.batches import Streams
 from pacdiag.torch.engine.likelihoods import gaussian_parts, widened
 from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import called_with, copied, named_tensors
-from pacdiag.torch.engine.optimizers import Recipe
+from pacdiag.torch.engine.optimizers import Recipe, start_momentum_at_zero
 from pacdiag.torch.engine.tasks import Task
 from pacdiag.torch.methods.dca_picking import GRANULARITIES, ChannelPicker, Picker, components
 
@@ -36,11 +36,9 @@ class _Stepper(Stepper):
 
     def _new_optimizer(self) -> Optimizer:
         optimizer = super()._new_optimizer()
-        for group in optimizer.param_groups:
-            if isinstance(optimizer, torch.optim.SGD) and group["fused"]:
-                # Fused SGD fails if some weights have had a step, and others not yet.
-                for weights in group["params"]:
-                    optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
+        if isinstance(optimizer, torch.optim.SGD):
+            # Fused SGD fails if some weights have had a step, and others not yet.
+            start_momentum_at_zero(optimizer)
         return optimizer
 
     def _new_picker(self) -> Picker:
@@ -70,8 +68,8 @@ class _Stepper(Stepper):
         previous, self._previous = self._previous, self._outputs.detach()
         return losses.sum() + divergence(previous, self._outputs, self.task)
 
-    def _apply_gradients(self) -> None:
-        super()._apply_gradients()
+    def apply_gradients(self) -> None:
+        super().apply_gradients()
         self._picker.restore_unpicked()
 
     def finish(self) -> list[nn.Module]:

@@ -83,8 +83,8 @@ class _Stepper(Collector):
         self._place(weights)
         gradient, parts = weights / self.prior_sd**2, []
         for inputs, labels in self._chunks:
-            terms = self.task.terms(self._run(inputs), labels[None]).flatten(1)
-            grads = torch.autograd.grad(terms.sum(), self._parameters, materialize_grads=True)
+            terms = self.task.terms(self.runner(inputs), labels[None]).flatten(1)
+            grads = torch.autograd.grad(terms.sum(), self.parameters, materialize_grads=True)
             gradient -= torch.cat([grad.flatten() for grad in grads]).view_as(weights)
             parts.append(terms.detach())
         return gradient, torch.cat(parts, 1)
