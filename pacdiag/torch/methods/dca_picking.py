@@ -120,8 +120,8 @@ class ChannelPicker(Picker):
         for name, passes in self._picked.items():
             before = self._stacks[name]
             was_picked = before.new_zeros(before.shape[:2], dtype=torch.bool)
-            for index, _ in passes:
-                was_picked[index] = True
+            for (picked_copies, _), _ in passes:  # assigning True by index would wait for a GPU
+                was_picked.scatter_(0, picked_copies[None], True)
             was_picked = was_picked.view(*before.shape[:2], *[1] * (before.ndim - 2))
             for copy, mask, old in zip(self._copies, was_picked, before, strict=True):
                 copy[name].copy_(torch.where(mask, copy[name], old))
