@@ -117,8 +117,9 @@ def register(commands: Any) -> None:
         const=True,
         default=False,
         metavar="MODE",
-        help="use torch.compile; the mode reduce-overhead uses CUDA graphs",
+        help="use torch.compile, which is slow to start and pays on long runs",
     )
+    add("--no-cuda-graphs", action="store_true", help="never replay steps from a CUDA graph")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -80,6 +80,7 @@ def _train_and_diagnose(
         device=world.device,
         precision=args.precision,
         compile=args.compile,
+        cuda_graphs=False if args.no_cuda_graphs else None,
         out=args.out,
         overwrite=args.overwrite,
         time_limit=limit,
