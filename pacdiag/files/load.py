@@ -1,6 +1,7 @@
 """``load``: files and DataFrames become one pool of members with one set of labels."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from pacdiag.files.members import kind_notes, read_masks, read_members
 from pacdiag.files.opening import open_inputs
 from pacdiag.files.roles.assign import Roles, assign_roles
 from pacdiag.files.roles.given import Input, Options
+from pacdiag.files.roles.groups import declared_groups
 from pacdiag.files.roles.inference import check_not_binary_stack
 from pacdiag.files.roles.layouts import ColumnLayout
 from pacdiag.predictions.assemble import assemble
@@ -103,6 +105,8 @@ def load(
     )
     notes: list[Note] = []
     inputs, warnings = settle_headers(open_inputs(files, options, notes), options)
+    if groups is None:
+        options = replace(options, groups=declared_groups(inputs))
     inputs = align_rows(inputs, options, notes)
     notes += [note for source in inputs for note in source.file.notes]
     group_ids = read_groups(inputs, options, notes)

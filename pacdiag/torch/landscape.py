@@ -11,6 +11,7 @@ from pacdiag._errors import InputError, check_choice, check_count, check_positiv
 from pacdiag._types import Floats
 from pacdiag.torch.engine import devices, randomness
 from pacdiag.torch.engine.batches import in_order
+from pacdiag.torch.engine.inputs import Inputs, each, n_rows
 from pacdiag.torch.engine.modules import (
     BATCH_NORM,
     flat,
@@ -129,7 +130,7 @@ def _sampler(kind: str, weights: Tensor, scale: float) -> Callable[[float, Tenso
     return lambda _, z: mean + scale * z[: len(axes)] @ axes
 
 
-def _batches(train: Any, device: torch.device, dtype: torch.dtype) -> Iterator[Tensor]:
+def _batches(train: Any, device: torch.device, dtype: torch.dtype) -> Iterator[Inputs]:
     for inputs, _ in in_order(train, 256, "train"):
-        if len(inputs) > 1:  # BatchNorm needs two examples
-            yield devices.moved(inputs, device, dtype)
+        if n_rows(inputs) > 1:  # BatchNorm needs two examples
+            yield each(lambda tensor: devices.moved(tensor, device, dtype), inputs)

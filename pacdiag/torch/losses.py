@@ -153,12 +153,12 @@ class TrainingLoss(NamedTuple):
     value: Callable[[Tensor, bool, float], Tensor]
     takes_residuals: bool = False
     #: If there is one, a cheaper function with the gradient that `for_step` needs.
-    shortcut: Callable[[Tensor, Tensor, bool, float], Tensor] | None = None
+    shortcut: Callable[[Tensor, bool, float], Tensor] | None = None
 
-    def for_step(self, terms: Tensor, member_losses: Tensor, tight: bool, weight: float) -> Tensor:
+    def for_step(self, terms: Tensor, tight: bool, weight: float) -> Tensor:
         """Return a number with the gradient of the loss times the number of members."""
         if self.shortcut is not None:
-            return self.shortcut(terms, member_losses, tight, weight)
+            return self.shortcut(terms, tight, weight)
         return len(terms) * self.value(terms, tight, weight)
 
 
@@ -182,11 +182,9 @@ def _log_loss(log_likelihoods: Tensor, tight: bool, weight: float) -> Tensor:
     return -torch.add(log_likelihoods, diversity, alpha=weight).mean()
 
 
-def _reweighted_cross_entropy(
-    log_likelihoods: Tensor, member_losses: Tensor, tight: bool, weight: float
-) -> Tensor:
+def _reweighted_cross_entropy(log_likelihoods: Tensor, tight: bool, weight: float) -> Tensor:
     if weight == 0:
-        return member_losses.sum()
+        return -log_likelihoods.flatten(1).mean(1).sum()
     ratios, _, scaled = _spreads(log_likelihoods.detach(), tight)
     emphasis = torch.ones_like(ratios).addcmul_(scaled, ratios, value=2 * weight)
     return (log_likelihoods * emphasis).sum() * (-len(ratios) / ratios.numel())

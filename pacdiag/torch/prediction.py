@@ -3,25 +3,29 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count
+from pacdiag._notes import Note
 from pacdiag._storage import written_atomically
+from pacdiag.files.formats.usual_names import GROUPED_BY
 from pacdiag.predictions.assemble import assemble
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.torch.engine import devices
-from pacdiag.torch.engine.batches import in_order, no_examples
+from pacdiag.torch.engine.batches import in_order
 from pacdiag.torch.engine.ensemble import Ensemble
 from pacdiag.torch.engine.exactness import full_float32
+from pacdiag.torch.engine.inputs import Inputs, each, no_examples
 from pacdiag.torch.engine.likelihoods import gaussian_parts, widened
-from pacdiag.torch.engine.modules import evaluating, float_type, output_of
-from pacdiag.torch.engine.tasks import GAUSSIAN, task_named
+from pacdiag.torch.engine.modules import evaluating, float_type, tried_output
+from pacdiag.torch.engine.tasks import Task, task_named
 from pacdiag.torch.runs import Run
 
 
@@ -31,6 +35,8 @@ def predict(
     *,
     out: str | os.PathLike[str] | None = None,
     task: str | None = None,
+    ignore_label: float | None = None,
+    class_axis: int | None = None,
     classes: Any = None,
     batch_size: int = 512,
     device: str | torch.device | None = None,
@@ -40,15 +46,22 @@ def predict(
     The data is read once, so the members' rows agree even if a DataLoader shuffles. The modules
     are left in the mode and on the device where they were.
 
+    Where an example has many labels, as of tokens or pixels, each becomes a row, with the example
+    as its group. Tests, intervals and certificates then count the examples, and not the rows.
+
     Parameters
     ----------
     members : Run, Ensemble, or list or dict of modules
         They may differ in architecture, and may have been trained anywhere.
-    data : (inputs, labels), inputs, Dataset or DataLoader
+    data : tuple, dict, Dataset or DataLoader
+        As in `fit`, but the labels may be missing. A tuple's last item counts as the labels, so
+        give several inputs without labels as ``((first, second),)``.
     out : path, optional
         Also write a .npz file for ``pacdiag diagnose``.
     task : {"classification", "regression", "gaussian"}, optional
         As in `fit`. By default the run's task, or classification.
+    ignore_label, class_axis : optional
+        As in `fit`, and by default the run's. Rows with an ignored label are left out.
     classes : list, optional
         The class names.
     batch_size : int
@@ -68,18 +81,28 @@ def predict(
     <Predictions: logits of 'a', 'b' on 100 examples>
     """
     if isinstance(members, Run):
-        task, members = task or members.task, members.members
-    chosen_task, named = task_named(task or "classification"), _named(members)
+        task = task or members.task
+        ignore_label = members.ignore_label if ignore_label is None else ignore_label
+        class_axis = members.class_axis if class_axis is None else class_axis
+        members = members.members
+    class_axis = -1 if class_axis is None else class_axis
+    chosen_task = task_named(task or "classification", ignore_label, class_axis)
+    named = _named(members)
     if out is not None and Path(out).suffix != ".npz":
         raise InputError(
             f"out must name a .npz file; got {os.fspath(out)!r}.", code="bad_option", option="out"
         )
     place = devices.choose_device(device)
     batches = in_order(data, check_count("batch_size", batch_size), "data")
-    outputs, labels = _run(list(named.values()), batches, place)
+    outputs, labels, groups = _run(list(named.values()), batches, chosen_task, place)
+
+    notes = []
+    if labels is None and ignore_label is not None:
+        sentence = f"Kept every row, padding included: there are no labels to be {ignore_label}."
+        notes.append(Note("nothing_ignored", sentence, label=repr(ignore_label)))
 
     scales = None
-    if chosen_task is GAUSSIAN:
+    if chosen_task.has_scales:
         pairs = [gaussian_parts(columns) for columns in outputs]
         outputs = [means for means, _ in pairs]
         scales = [log_scales.exp().numpy() for _, log_scales in pairs]
@@ -90,34 +113,71 @@ def predict(
         None if labels is None else labels.numpy(),
         scales,
         classes,
+        notes,
+        groups=None if groups is None else groups.numpy(),
+        ignore_label=None if labels is None else ignore_label,
     )
     if out is not None:
         _save(predictions, Path(out))
     return predictions
 
 
+class _Rows(NamedTuple):
+    """Each module's outputs on the CPU, with one row for each label."""
+
+    outputs: list[Tensor]
+    labels: Tensor | None
+    groups: Tensor | None  # each row's example, if examples have several
+
+
 def _run(
     modules: Sequence[nn.Module],
-    batches: Iterable[tuple[Tensor, Tensor | None]],
+    batches: Iterable[tuple[Inputs, Tensor | None]],
+    task: Task,
     device: torch.device,
-) -> tuple[list[Tensor], Tensor | None]:
-    """Return each module's outputs and the labels, if any, on the CPU."""
+) -> _Rows:
     output_batches: list[list[Tensor]] = [[] for _ in modules]
-    label_batches = []
-    with full_float32(device), ExitStack() as stack:
-        for module in modules:
-            stack.enter_context(_borrowed(module, device))
+    label_batches, rows_per_example = [], []
+    moves = [partial(devices.moved, device=device, dtype=float_type(module)) for module in modules]
+    with full_float32(device), _borrowed(modules, device):
         for inputs, labels in batches:
-            for outputs, module in zip(output_batches, modules, strict=True):
-                batch = devices.moved(inputs, device, float_type(module))
-                outputs.append(widened(output_of(module, batch)).cpu())
+            for outputs, module, move in zip(output_batches, modules, moves, strict=True):
+                output = tried_output(module, each(move, inputs))
+                output = task.classes_last(widened(output).cpu()[None])[0]
+                positions = _positions(output, task)
+                outputs.append(output.flatten(0, len(positions) - 1))
+            rows_per_example += [positions[1:].numel()] * positions[0]
             if labels is not None:
-                labels = widened(labels) if labels.is_floating_point() else labels
-                label_batches.append(labels.cpu())
+                label_batches.append(_label_rows(labels.cpu(), output, task))
     if not output_batches[0]:
         raise no_examples("data")
-    all_labels = torch.cat(label_batches) if label_batches else None
-    return [torch.cat(outputs) for outputs in output_batches], all_labels
+    sizes = torch.tensor(rows_per_example)
+    return _Rows(
+        [torch.cat(outputs) for outputs in output_batches],
+        torch.cat(label_batches) if label_batches else None,
+        torch.repeat_interleave(sizes) if sizes.max() > 1 else None,
+    )
+
+
+def _positions(output: Tensor, task: Task) -> torch.Size:
+    """Return the axes of an output, classes last, along which it makes separate predictions."""
+    has_columns = output.ndim > 1 and (not task.squared or output.shape[-1] == 1)
+    return output.shape[:-1] if has_columns else output.shape
+
+
+def _label_rows(labels: Tensor, output: Tensor, task: Task) -> Tensor:
+    labels = widened(labels) if labels.is_floating_point() else labels
+    labels, positions = task.labels_like(labels, output.ndim), _positions(output, task)
+    if len(positions) == 1:  # the core reads one-hot and multi-label rows
+        return labels
+    if labels.shape != positions:
+        raise InputError(
+            f"The labels have shape {tuple(labels.shape)}, but the networks predict "
+            f"{tuple(positions)}. If their classes are not on the last axis, pass class_axis=.",
+            code="bad_output_shape",
+            shape=tuple(output.shape),
+        )
+    return labels.flatten()
 
 
 def _named(members: Any) -> dict[str, nn.Module]:
@@ -137,14 +197,15 @@ def _named(members: Any) -> dict[str, nn.Module]:
 
 
 @contextmanager
-def _borrowed(module: nn.Module, device: torch.device) -> Iterator[None]:
-    home = next((t.device for t in chain(module.parameters(), module.buffers())), device)
-    with evaluating(module):
-        try:
+def _borrowed(modules: Sequence[nn.Module], device: torch.device) -> Iterator[None]:
+    # All homes are noted first, since moving a module also moves what it shares with others.
+    homes = [next((t.device for t in chain(m.parameters(), m.buffers())), device) for m in modules]
+    with ExitStack() as stack:
+        for module, home in zip(modules, homes, strict=True):
+            stack.enter_context(evaluating(module))
+            stack.callback(module.to, home)
             module.to(device)
-            yield
-        finally:
-            module.to(home)
+        yield
 
 
 def _save(predictions: Predictions, path: Path) -> None:
@@ -152,6 +213,8 @@ def _save(predictions: Predictions, path: Path) -> None:
         predictions.kinds[0]: predictions.members,
         "scales": predictions.scales,
         "labels": predictions.labels,
+        "groups": predictions.groups,
+        GROUPED_BY: None if predictions.groups is None else "groups",
         "member_names": predictions.names,
         "classes": predictions.class_names,  # as text, since the labels are indices by now
     }

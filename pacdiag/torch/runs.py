@@ -22,6 +22,7 @@ from pacdiag.torch.engine.history import Epoch
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.modules import copied
 from pacdiag.torch.engine.resuming import restore
+from pacdiag.torch.engine.tasks import stored_task
 from pacdiag.torch.methods.by_name import stored_method
 
 HISTORY_FORMAT = StoredFormat("history")
@@ -44,6 +45,8 @@ class Run:
     finished : bool
         False if epochs are still to be trained. The members are then those of the last whole
         epoch. If the method draws its members at the end, reading them raises `InputError`.
+    ignore_label, class_axis
+        As given to `fit`. `predict` uses them too.
     """
 
     members: Ensemble
@@ -53,6 +56,8 @@ class Run:
     diagnostics: dict[str, float]
     certificate: Certificate | None
     finished: bool = True
+    ignore_label: float | None = None
+    class_axis: int = -1
 
     def __repr__(self) -> str:
         sizes = f"{count(len(self.members), 'member')} after {count(len(self.history), 'epoch')}"
@@ -121,20 +126,24 @@ def run_of(
     if outcome is not None:
         pairs = zip(outcome["origins"], outcome["members"], strict=True)
         drawn = [copied(trained[origin], weights) for origin, weights in pairs]
-        for m, member in enumerate(drawn):
-            method._dress(member, randomness.derived(settings["seed"], randomness.DRAWS, 1, m))
+        for m, origin in enumerate(outcome["origins"]):
+            seed = randomness.derived(settings["seed"], randomness.DRAWS, 1, m)
+            method._dress(drawn[m], trained[origin], seed)
         members, diagnostics = Ensemble._of(drawn), dict(outcome["diagnostics"])
         certificate = from_plain(Certificate | None, outcome["certificate"], "certificate")
+    task = stored_task(settings)
     finished = len(history) == settings["epochs"]
     kind = _RunWithoutMembers if method._draws_members and not finished else Run
     return kind(
         members=members.eval(),
         history=tuple(history),
         method=method.name,
-        task=settings["task"],
+        task=task.name,
         diagnostics=diagnostics,
         certificate=certificate,
         finished=finished,
+        ignore_label=task.ignore_label,
+        class_axis=task.class_axis,
     )
 
 

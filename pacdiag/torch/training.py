@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
@@ -36,13 +36,15 @@ def fit(
     members: int | None = None,
     method: str | Method = "ensemble",
     task: str = "classification",
+    ignore_label: float | None = None,
+    class_axis: int = -1,
     prior_sd: float | None = None,
     epochs: int = 10,
     batch_size: int = 128,
     validation: Any = None,
     optimizer: Callable[[list[nn.Parameter]], Optimizer] | None = None,
     schedule: str | Schedule | None = None,
-    augment: Callable[[Tensor], Tensor] | None = None,
+    augment: Callable[[Any], Any] | None = None,
     seed: int = 0,
     device: str | torch.device | None = None,
     precision: str = "auto",
@@ -60,8 +62,11 @@ def fit(
     Parameters
     ----------
     model : callable or Ensemble
-        A function or class that makes a new network, or an ensemble to train in place.
-    train, validation : (inputs, labels), Dataset or DataLoader
+        A function or class that makes a new network, or an ensemble to train in place. A network
+        returns a tensor, or a mapping or object with ``logits``. Networks may share frozen parts.
+    train, validation : tuple, dict, Dataset or DataLoader
+        A tuple's last item is the labels, and the rest are the network's arguments. A dict is
+        passed as keywords, without its ``labels`` or ``label`` and without any text.
         Tensors or arrays are fastest: they stay on the device if they fit. The validation data,
         if any, scores the networks in training after each epoch.
     members : int
@@ -72,9 +77,14 @@ def fit(
     task : {"classification", "regression", "gaussian"}
         The networks return logits; or a mean, for the squared loss; or two columns, a mean and
         the log of a standard deviation.
+    ignore_label : number, optional
+        Labels of this value, such as -100, 255 or NaN, count in no loss and no prediction.
+    class_axis : int
+        Where a network's output has its classes: 1 for [batch, classes, height, width]. The run
+        remembers this and ``ignore_label`` for `predict`.
     prior_sd : float, optional
         Puts a N(0, prior_sd^2) prior on every trainable weight, in any method. Where there is no
-        posterior, that is a weight decay of 1 / (n prior_sd^2).
+        posterior, that is a weight decay of 1 / (n prior_sd^2), for n labels that count.
     epochs, batch_size : int
         A DataLoader keeps its own batch size.
     optimizer : callable, optional
@@ -87,7 +97,7 @@ def fit(
         every batch; a ``ReduceLROnPlateau`` gets the validation loss after every epoch instead.
         The default is "constant", except that SWA, the SWAGs and DCA keep their own ramps.
     augment : callable, optional
-        Transforms a batch of training inputs, on the device.
+        Transforms a batch of training inputs, on the device: a tensor, or a tuple or dict of them.
     seed : int
         For the starts, the shuffling, augmentation and dropout. Your random state is left alone.
     device : optional
@@ -135,7 +145,7 @@ def fit(
     limit = _time_limit(time_limit, out)
     if not isinstance(method, Method):
         method = method_named(method)
-    chosen_task = task_named(task)
+    chosen_task = task_named(task, ignore_label, class_axis)
     epochs, seed = check_count("epochs", epochs), check_count("seed", seed, 0)
     world = distributed.join(devices.choose_device(device))
     _check_method(method, chosen_task, prior_sd, world)
@@ -167,8 +177,16 @@ def fit(
     settings["schedule"] = type(scheduler).__name__
 
     def validate() -> Decomposition:
-        options: dict[str, Any] = {"task": task, "batch_size": batch_size, "device": world.device}
-        return decompose(score(predict(ensemble, validation, **options)))
+        predictions = predict(
+            ensemble,
+            validation,
+            task=task,
+            ignore_label=ignore_label,
+            class_axis=class_axis,
+            batch_size=batch_size,
+            device=world.device,
+        )
+        return decompose(score(predictions))
 
     loop = Loop(stepper, scheduler, settings, None if out is None else Path(out))
     loop.start(overwrite)
@@ -248,7 +266,7 @@ def _settings(stepper: Stepper, has_validation: bool) -> dict[str, Any]:
     return {
         "method": stepper.method.name,
         **dataclasses.asdict(stepper.method),
-        "task": stepper.task.name,
+        **stepper.task.settings,
         "members": plan.members,
         "prior_sd": plan.prior_sd,
         "epochs": plan.epochs,

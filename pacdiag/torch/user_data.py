@@ -15,7 +15,7 @@ from pacdiag.files.formats.registry import open_arrays
 from pacdiag.predictions.arrays import as_array, as_numbers
 from pacdiag.predictions.labels import class_indices, read_classes, read_labels
 from pacdiag.torch.datasets import Data
-from pacdiag.torch.engine.batches import as_tensor
+from pacdiag.torch.engine.inputs import as_tensor
 
 _INPUTS = ("x", "inputs", "images", "features", "data")
 _Pair = tuple[Array, Array]

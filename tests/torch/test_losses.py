@@ -37,7 +37,7 @@ def test_the_gradient_is_reweighted_cross_entropy(tight, weight):
     torch.testing.assert_close(torch.autograd.grad(loss, table)[0], expected, rtol=1e-10, atol=0)
     task = task_named("classification")
     objective = SecondOrder(tight=tight, diversity_weight=weight)._objective(
-        table, task.member_losses(table), task
+        table, task.member_losses(table, LABELS[None]), LABELS[None], task
     )
     torch.testing.assert_close(torch.autograd.grad(objective, table)[0], 3 * expected)
 

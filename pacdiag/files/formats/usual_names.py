@@ -24,6 +24,8 @@ SCALES = ("scales", "scale", "std", "stds", "stddev", "sd", "sigma", "sigmas")
 OUT_OF_BAG = ("out_of_bag", "oob", "oob_mask")
 IDS = ("id", "ids", "indices", "idx", "uid", "uuid", "filename", "file_name", "image_name")
 GROUPS = ("groups", "group", "group_id", "group_ids")
+#: An array of this name holds the name of the groups, which are then used without being asked for.
+GROUPED_BY = "grouped_by"
 FOLDS = ("fold", "folds", "cv_fold", "fold_id", "fold_idx", "fold_index", "kfold", "k_fold")
 SPLITS = ("split", "set", "subset", "partition")
 MEMBER_COLUMNS = (

@@ -28,6 +28,14 @@ def group_keys(source: Input, options: Options) -> list[str]:
     return keys
 
 
+def declared_groups(inputs: Sequence[Input]) -> str | None:
+    """Return the key that a file names as its groups, as `pacdiag.torch.predict` has it do."""
+    for file in (source.file for source in inputs if source.holds_predictions):
+        for key in _declaring_keys(file):
+            return str(file[key][()])
+    return None
+
+
 def split_keys(file: ArrayFile) -> list[str]:
     return _named(file, usual_names.SPLITS) if isinstance(file, Table) else []
 
@@ -44,16 +52,27 @@ def repeatable_keys(file: ArrayFile, options: Options) -> list[str]:
 
 
 def checked_keys(source: Input, options: Options) -> list[str]:
-    """Return the keys that are read only to warn of training examples or dependent rows."""
+    """Return the keys that are read only to find training examples or dependent rows."""
     if not source.holds_predictions:
         return []
     file = source.file
-    return [*split_keys(file), *repeatable_keys(file, options), *fold_keys(file)]
+    return [
+        *split_keys(file),
+        *repeatable_keys(file, options),
+        *fold_keys(file),
+        *_declaring_keys(file),
+    ]
 
 
 def free_keys(source: Input, options: Options) -> list[str]:
     """Return the keys that are left for the labels and the predictions."""
     return source.keys_besides(*group_keys(source, options), *checked_keys(source, options))
+
+
+def _declaring_keys(file: ArrayFile) -> list[str]:
+    if isinstance(file, Table):
+        return []
+    return [key for key in _named(file, [usual_names.GROUPED_BY]) if file[key].ndim == 0]
 
 
 def _named(file: ArrayFile, usual: Sequence[str]) -> list[str]:

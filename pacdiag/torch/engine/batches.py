@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset
@@ -17,71 +16,47 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDa
 from pacdiag._errors import InputError
 from pacdiag.torch.engine import devices, randomness
 from pacdiag.torch.engine.distributed import World
+from pacdiag.torch.engine.inputs import (
+    Inputs,
+    Nested,
+    as_pair,
+    combined,
+    each,
+    n_rows,
+    no_examples,
+    rows_of,
+    shapes_of,
+    split,
+    tensors_of,
+)
+from pacdiag.torch.engine.masking import Labels
 
-#: One batch for each stream. Data that is held in memory gives them stacked in one tensor.
-Streams: TypeAlias = Tensor | Sequence[Tensor]
+#: One batch for each stream. A single tensor that is held in memory gives them stacked.
+Streams: TypeAlias = Tensor | Sequence[Inputs]
+LabelStreams: TypeAlias = Tensor | Sequence[Labels]
 
 
 class Batch(NamedTuple):
     """One step's data."""
 
     inputs: Streams
-    labels: Streams
+    labels: LabelStreams
     share: float  # of the whole batch, where several processes train
 
 
-def stacked(streams: Streams) -> Tensor | None:
-    """Return the streams' batches as one tensor, or None if their shapes differ."""
+def stacked(streams: Tensor | Sequence[Nested]) -> Tensor | Nested | None:
+    """Return the streams' batches with the stream as a first axis, or None if they differ."""
     if isinstance(streams, Tensor):
         return streams
-    if len({batch.shape for batch in streams}) > 1:
+    shapes = shapes_of(streams[0])
+    if any(shapes_of(batch) != shapes for batch in streams[1:]):
         return None
-    return torch.stack(list(streams))
-
-
-def as_tensor(values: Any, what: str) -> Tensor:
-    """Return a tensor or an array of numbers as a tensor, without a copy where torch allows."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        if values.dtype.kind == "u" and values.itemsize > 1:  # torch can hardly compute in these
-            values = values.astype(np.int64)
-        return torch.from_numpy(np.require(values, values.dtype.newbyteorder("="), ["C", "W"]))
-    if not isinstance(values, Tensor):
-        raise InputError(
-            f"{what} must be a tensor or an array of numbers; got {values!r:.60}.",
-            code="not_a_tensor",
-        )
-    return values.detach()
-
-
-def as_pair(data: Any, what: str, need_labels: bool = True) -> tuple[Tensor, Tensor | None]:
-    """Return the inputs and labels of a data set held in memory, or of one batch."""
-    parts = list(data) if isinstance(data, list | tuple) else [data]
-    if len(parts) not in ((2,) if need_labels else (1, 2)):
-        raise InputError(
-            f"{what} must be a pair (inputs, labels), a Dataset or a DataLoader of pairs.",
-            code="not_a_pair",
-            option=what,
-        )
-    inputs = as_tensor(parts[0], f"The inputs of {what}")
-    labels = as_tensor(parts[1], f"The labels of {what}") if len(parts) == 2 else None
-    if inputs.ndim == 0 or len(inputs) == 0:
-        raise no_examples(what)
-    if labels is not None and labels.shape[:1] != inputs.shape[:1]:
-        raise InputError(
-            f"{what} has {len(inputs):,} inputs, and labels of shape {tuple(labels.shape)}.",
-            code="label_count",
-            option=what,
-        )
-    return inputs, labels
-
-
-def no_examples(what: str) -> InputError:
-    return InputError(f"{what} is empty.", code="empty_input", option=what)
+    return combined(lambda tensors: torch.stack(list(tensors)), streams)
 
 
 def in_order(
     data: Any, batch_size: int, what: str, need_labels: bool = False
-) -> Iterator[tuple[Tensor, Tensor | None]]:
+) -> Iterator[tuple[Inputs, Tensor | None]]:
     """Yield each batch's inputs and labels. A DataLoader keeps its own order and batch size."""
     if isinstance(data, Dataset):
         data = DataLoader(data, batch_size)
@@ -90,9 +65,8 @@ def in_order(
             yield as_pair(batch, what, need_labels)
         return
     inputs, labels = as_pair(data, what, need_labels)
-    for start in range(0, len(inputs), batch_size):
-        rows = slice(start, start + batch_size)
-        yield inputs[rows], None if labels is None else labels[rows]
+    label_batches = itertools.repeat(None) if labels is None else labels.split(batch_size)
+    yield from zip(split(inputs, batch_size), label_batches, strict=False)
 
 
 class Source:
@@ -105,8 +79,9 @@ class Source:
 
     def __init__(self, data: Any, batch_size: int, seed: int, world: World) -> None:
         self._data, self._seed, self._world = data, seed, world
+        self._batch_size = batch_size
         #: The inputs and labels, if they are held in memory.
-        self.tensors: tuple[Tensor, Tensor] | None = None
+        self.tensors: tuple[Inputs, Tensor] | None = None
         #: If set, an epoch keeps its length but cycles through these rows alone.
         self.only_rows: Tensor | None = None
         if isinstance(data, DataLoader):
@@ -123,13 +98,12 @@ class Source:
             )
         if isinstance(data, Dataset):
             n = _length(data)
-            sample = DataLoader(data, batch_sampler=[list(range(0, n, max(1, n // 16)))])
-            _, labels = _training_pair(next(iter(sample)))
-            checksum = _checksum(labels)  # its inputs may be random
+            checksum = _checksum(_sampled_labels(data, n))  # its inputs may be random
         else:
             inputs, labels = self.tensors = _training_pair(data)
-            n = len(inputs)
-            checksum = _checksum(inputs[:: max(1, n // 500)], labels)
+            n = n_rows(inputs)
+            sample = rows_of(inputs, slice(None, None, max(1, n // 500)))
+            checksum = _checksum(*tensors_of(sample), labels)
         self.description = {
             "data": "a Dataset or tensors",
             "data checksum": checksum,
@@ -155,13 +129,25 @@ class Source:
             return _length(sampler)
         return _length(self._data.dataset)
 
+    def label_batches(self) -> Iterator[Tensor]:
+        """Yield all labels once. Under torchrun, a DataLoader gives only this process's part."""
+        if self.tensors is not None:
+            yield self.tensors[1]
+            return
+        if isinstance(self._data, DataLoader):
+            batches = _reseeded(self._data, self._seed)
+        else:
+            batches = iter(DataLoader(self._data, self._batch_size))
+        for batch in batches:
+            yield _training_pair(batch)[1]
+
     def keep_on(self, device: torch.device, labels: Tensor, dtype: torch.dtype) -> None:
         """Hold the tensors, with their checked labels, on the device if they fit."""
         assert self.tensors is not None
-        if device.type != "cpu" and not devices.fits_on(device, *self.tensors):
-            device = self.tensors[0].device
-        inputs = devices.moved(self.tensors[0], device, dtype)
-        self.tensors = inputs, devices.moved(labels, device, dtype)
+        tensors = tensors_of(self.tensors)
+        if device.type != "cpu" and not devices.fits_on(device, *tensors):
+            device = tensors[0].device
+        self.tensors = each(lambda t: devices.moved(t, device, dtype), (self.tensors[0], labels))
 
     def epoch(self, epoch: int, streams: int) -> Iterator[Batch]:
         """Yield this process's part of each step's data."""
@@ -178,8 +164,7 @@ class Source:
             return
         inputs, labels = self.tensors
         for rows, share in zip(rows_by_step, shares, strict=True):
-            taken = inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-            yield Batch(taken, labels[rows], share)
+            yield Batch(_taken(inputs, rows), labels[rows], share)
 
     def _rows_by_step(self, seeds: Sequence[int]) -> tuple[list[Tensor], list[float]]:
         """Return this process's rows at each step, as [streams, batch], and their shares."""
@@ -188,7 +173,7 @@ class Source:
         if self.only_rows is not None:
             orders = self.only_rows[orders % len(self.only_rows)]
         if self.tensors is not None:
-            orders = orders.to(self.tensors[0].device)
+            orders = orders.to(self.tensors[1].device)
         rows_by_step, shares = [], []
         for rows in orders.tensor_split(self._cuts, dim=1):
             part, share = self._world.share(rows.shape[1])
@@ -197,7 +182,25 @@ class Source:
         return rows_by_step, shares
 
 
-def _training_pair(data: Any) -> tuple[Tensor, Tensor]:
+def _taken(inputs: Inputs, rows: Tensor) -> Streams:
+    """Return each stream's batch, for rows of shape [streams, batch]."""
+    if isinstance(inputs, Tensor):
+        return inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return [rows_of(inputs, stream_rows) for stream_rows in rows]
+
+
+def _sampled_labels(data: Dataset[Any], n: int) -> Tensor:
+    sample = DataLoader(data, batch_sampler=[list(range(0, n, max(1, n // 16)))])
+    try:
+        return _training_pair(next(iter(sample)))[1]
+    except (RuntimeError, TypeError) as error:
+        raise _unsuitable(
+            f"The Dataset gives no batch: {error}. If its examples differ in length, pass a "
+            "DataLoader whose collate_fn pads them."
+        ) from error
+
+
+def _training_pair(data: Any) -> tuple[Inputs, Tensor]:
     inputs, labels = as_pair(data, "train")
     assert labels is not None
     return inputs, labels

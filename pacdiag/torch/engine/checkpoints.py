@@ -32,10 +32,14 @@ class Log(list[Any]):
 
 
 def write(folder: Path, state: Mapping[str, Any]) -> None:
-    """Replace the folder's checkpoint with nested dicts, lists and tuples of tensors and values."""
-    tensors: dict[str, Tensor] = {}
-    text = json.dumps({"format_version": FORMAT.version, "state": _encoded(state, "run", tensors)})
-    tensors = dict(zip(tensors, on_host(list(tensors.values())), strict=True))
+    """Replace the folder's checkpoint with nested dicts, lists and tuples of tensors and values.
+
+    A tensor that is in several places, as a backbone that the members share is, is stored once.
+    """
+    found: dict[int, tuple[str, Tensor]] = {}
+    text = json.dumps({"format_version": FORMAT.version, "state": _encoded(state, "run", found)})
+    paths = [path for path, _ in found.values()]
+    tensors = dict(zip(paths, on_host([tensor for _, tensor in found.values()]), strict=True))
     tensors["json"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
     with written_atomically(folder / NAME) as stream:
         stream.write(safetensors.torch.save(tensors))
@@ -53,11 +57,11 @@ def on_host(tensors: Sequence[Tensor]) -> list[Tensor]:
     return copies
 
 
-def _encoded(value: Any, path: str, tensors: dict[str, Tensor]) -> Any:
-    """Return the value as JSON data, and put its tensors in ``tensors`` under their paths."""
+def _encoded(value: Any, path: str, tensors: dict[int, tuple[str, Tensor]]) -> Any:
+    """Return the value as JSON data. ``tensors`` gets each tensor and its first path, by its id."""
     if isinstance(value, Tensor):
-        tensors[path] = value
-        return {"tensor": path}
+        first_path, _ = tensors.setdefault(id(value), (path, value))
+        return {"tensor": first_path}
     if isinstance(value, Mapping):  # JSON's keys are text, and an optimiser's are numbers
         pairs = [[key, _encoded(item, f"{path}/{key}", tensors)] for key, item in value.items()]
         return {"dict": pairs}

@@ -1,27 +1,32 @@
 """``Ensemble``: ordinary modules that can run as one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError, check_count, warn
 from pacdiag.torch.engine import randomness, trials
+from pacdiag.torch.engine.inputs import Inputs, rows_of, tensors_of
 from pacdiag.torch.engine.modules import is_heavy, trainable
+from pacdiag.torch.engine.sharing import hold_still
 from pacdiag.torch.engine.stacking import run_looped, run_stacked
 
 
 class Ensemble(nn.Module):
     """Several networks from one factory, each with a seed of its own.
 
-    Calling it returns the members' outputs, stacked as [members, batch, ...]. Each member owns its
-    parameters and buffers however the ensemble runs, so ``ensemble[m]`` is an ordinary module that
-    is always up to date, and any optimiser works.
+    Calling it with a tensor, or a tuple or dict of them, returns the members' outputs or their
+    ``logits``, stacked as [members, batch, ...]. Each member owns its parameters and buffers
+    however the ensemble runs, so ``ensemble[m]`` is an ordinary module that is always up to date,
+    and any optimiser works.
 
     Parameters
     ----------
     factory : callable
-        Returns a new, randomly initialised module at each call, as a class does.
+        Returns a new, randomly initialised module at each call, as a class does. The modules may
+        share frozen parts, such as one backbone. Those are held once, and stay in evaluation mode.
     members : int
     seed : int
         Member m's start depends on the seed and m alone.
@@ -65,6 +70,7 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(networks)
         self.vectorize = vectorize
         self._settled = False
+        hold_still(networks)
 
     @classmethod
     def _of(cls, members: Sequence[nn.Module]) -> "Ensemble":
@@ -81,24 +87,33 @@ class Ensemble(nn.Module):
     def __iter__(self) -> Iterator[nn.Module]:
         return iter(self.members)
 
-    def forward(self, inputs: Tensor, *, per_member: bool = False) -> Tensor:
-        """Run every member on one batch or, if ``per_member``, member m on ``inputs[m]``."""
+    def train(self, mode: bool = True) -> "Ensemble":
+        """Set every part's mode, except that the shared parts stay in evaluation mode."""
+        super().train(mode)
+        hold_still(list(self.members))
+        return self
+
+    def forward(self, inputs: Inputs | Mapping[str, Any], *, per_member: bool = False) -> Tensor:
+        """Run every member on one batch or, if ``per_member``, member m on each tensor's row m."""
+        if not isinstance(inputs, Tensor) and isinstance(inputs, Mapping):
+            inputs = dict(inputs)  # vmap knows no other mapping
         if not self._settled:
-            self._settle(inputs[0] if per_member else inputs)
+            self._settle(rows_of(inputs, 0) if per_member else inputs)
         run = run_stacked if self.vectorize else run_looped
         return run(list(self.members), inputs, per_member)
 
-    def _settle(self, batch: Tensor) -> None:
+    def _settle(self, batch: Inputs) -> None:
         """Choose how to run, leaving the members and the random state as they were."""
         if self.vectorize is not False:
             self.vectorize = self._should_vectorize(batch)
         self._settled = True
 
-    def _should_vectorize(self, batch: Tensor) -> bool:
-        members, on_cpu = list(self.members), batch.device.type == "cpu"
+    def _should_vectorize(self, batch: Inputs) -> bool:
+        members, device = list(self.members), tensors_of(batch)[0].device
+        on_cpu = device.type == "cpu"
         if self.vectorize is None and on_cpu and (len(members) == 1 or is_heavy(members[0])):
             return False
-        with randomness.seeded(0, batch.device), torch.inference_mode(False):
+        with randomness.seeded(0, device), torch.inference_mode(False):
             obstacle = trials.obstacle(members, batch)
             if obstacle and self.vectorize:
                 raise InputError(
@@ -130,7 +145,8 @@ def _check_distinct(networks: Sequence[object]) -> None:
     identities = [id(parameter) for start in starts for parameter in start]
     if len(set(identities)) < len(identities):
         raise InputError(
-            "The factory's networks share parameters. It must make new ones each time.",
+            "The factory's networks share parameters that train. Make new ones each time, or "
+            "freeze the shared ones with requires_grad_(False).",
             code="shared_parameters",
         )
     first, last = starts[0], starts[-1]

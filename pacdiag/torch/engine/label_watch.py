@@ -22,17 +22,20 @@ class LabelWatch:
 
     def admitted(self, labels: Tensor) -> Tensor:
         """Return what `checked_labels` would for good labels, and read nothing from the device."""
-        if not self._task.classifies:
-            self._note(labels.flatten(), labels.isfinite().flatten())
-            return labels
+        task = self._task
+        if not task.classifies:
+            ignored = task.ignores(labels)
+            self._note(labels.flatten(), (labels.isfinite() | ignored).flatten())
+            return task.marked(labels, ignored)
         if labels.shape[1:] == self._output_shape == (self._n_classes,):  # one-hot rows
             is_one = labels == 1
             self._note(labels, (is_one | (labels == 0)).all(1) & (is_one.sum(1) == 1))
-            return is_one.byte().argmax(1)
-        indices = labels.long()
+            indices = is_one.byte().argmax(1)
+            return task.marked(indices, task.ignores(indices))
+        indices, ignored = labels.long(), task.ignores(labels)
         good = (indices == labels) & (indices >= 0) & (indices < self._n_classes)
-        self._note(labels.flatten(), good.flatten())
-        return indices.where(good, 0)
+        self._note(labels.flatten(), (good | ignored).flatten())
+        return task.marked(indices.where(good, 0), ignored)
 
     def check(self) -> None:
         """Wait for the device, and raise `InputError` if a label since the last check was bad."""

@@ -21,7 +21,10 @@ def class_log_likelihoods(logits: Tensor, labels: Tensor) -> Tensor:
     if logits.shape[1:] == labels.shape[1:]:  # binary log-odds
         logits = torch.stack([torch.zeros_like(logits), logits], -1)
     if logits.shape[1:-1] != labels.shape[1:]:
-        raise _mismatch(logits, labels, "[members, batch, classes], with labels [batch]")
+        expected = "[members, batch, classes], with labels [batch]"
+        if logits.ndim > 3:
+            expected += ". If a network's classes are not on its last axis, pass class_axis="
+        raise _mismatch(logits, labels, expected)
     if labels.is_floating_point():
         raise InputError(
             "Class labels must be integers: convert them with .long().", code="bad_label"
@@ -67,7 +70,8 @@ def gaussian_log_likelihoods(errors: Tensor, log_scales: Tensor) -> Tensor:
 
 def _aligned(outputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Drop last axes of one column. ``labels`` starts with an axis of 1 or of the members."""
-    if labels.ndim > 2 and labels.shape[-1] == 1:
+    is_one_token = outputs.shape[1:-1] == labels.shape[1:]
+    if labels.ndim > 2 and labels.shape[-1] == 1 and not is_one_token:
         labels = labels[..., 0]
     if outputs.shape[1:] == (*labels.shape[1:], 1):
         outputs = outputs[..., 0]

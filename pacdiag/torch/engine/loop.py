@@ -232,7 +232,7 @@ class Loop:
         if members is not None:
             stepper.state = {}  # the members are all that is still needed of it
             self.outcome = {
-                "members": [member.state_dict() for member in members],
+                "members": [member.state_dict(keep_vars=True) for member in members],
                 "origins": stepper.origins[: len(members)],
                 "diagnostics": stepper.diagnostics,
                 "certificate": stepper.certificate.to_dict() if stepper.certificate else None,

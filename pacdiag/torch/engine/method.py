@@ -18,15 +18,18 @@ from torch.optim import Optimizer
 from pacdiag._errors import InputError
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.torch.engine import capturing, devices, optimizers, trials
-from pacdiag.torch.engine.batches import Batch, Source, Streams, stacked
+from pacdiag.torch.engine.batches import Batch, LabelStreams, Source, Streams, stacked
 from pacdiag.torch.engine.distributed import World
 from pacdiag.torch.engine.ensemble import Ensemble
 from pacdiag.torch.engine.feeding import Feeder
+from pacdiag.torch.engine.inputs import Inputs, as_inputs, each, n_rows, tensors_of
+from pacdiag.torch.engine.masking import Labels, for_all, values_of
 from pacdiag.torch.engine.modules import refresh_batch_norm, trainable
 from pacdiag.torch.engine.optimizers import Recipe
 from pacdiag.torch.engine.replaying import Replayer, no_graphs
 from pacdiag.torch.engine.running import Runner
 from pacdiag.torch.engine.schedules import Schedule, schedule_named
+from pacdiag.torch.engine.sharing import hold_still
 from pacdiag.torch.engine.tasks import Task
 
 
@@ -39,7 +42,7 @@ class Plan(NamedTuple):
     prior_sd: float | None
     optimizer: Callable[[list[nn.Parameter]], Optimizer] | None
     schedule: str | Schedule | None
-    augment: Callable[[Tensor], Tensor] | None
+    augment: Callable[[Any], Any] | None
     precision: str
     compile: bool | str
     world: World
@@ -71,11 +74,11 @@ class Stepper:
         self._half = devices.choose_precision(
             plan.precision, self._device, ensemble[0], task.classifies
         )
-        self.feeder = Feeder(source, task, ensemble[0], self._device)
+        self.feeder = Feeder(source, task, ensemble[0], plan.world, unbiased=method._bayesian)
         self._rehearse()
 
         self.prior_sd = plan.prior_sd or method._prior_sd()
-        self._decay = 1 / (source.n_examples * self.prior_sd**2) if self.prior_sd else 0.0
+        self._decay = 1 / (self.feeder.n_labels * self.prior_sd**2) if self.prior_sd else 0.0
         recipe = method._recipe(task) or Recipe(schedule="constant")
         self._make_optimizer = plan.optimizer or recipe.make_optimizer
         self.make_schedule = schedule_named(plan.schedule or recipe.schedule)
@@ -129,7 +132,7 @@ class Stepper:
 
     def differentiate(self, batch: Batch) -> Tensor:
         """Replace the parameters' gradients with this batch's, and return each network's loss."""
-        self.runner.expect(len(batch.labels[0]))
+        self.runner.expect(n_rows(batch.inputs[0]))
         inputs = self._augmented(batch.inputs)
         for parameter in self.parameters:
             parameter.grad = None
@@ -139,40 +142,45 @@ class Stepper:
         if self.plan.augment is None:
             return inputs
         # One call for each stream, so that even a single draw differs between the members.
-        augmented = [self.plan.augment(stream) for stream in inputs]
-        if isinstance(inputs, Tensor) and len(augmented) == 1:
+        # It gets a dict of its own, in which it may replace entries.
+        streams = (each(lambda tensor: tensor, stream) for stream in inputs)
+        augmented = [
+            as_inputs(self.plan.augment(stream), "What augment returns") for stream in streams
+        ]
+        if len(augmented) == 1 and isinstance(augmented[0], Tensor):
             return augmented[0][None]  # stacked already, without a copy
         return augmented
 
-    def _gradients(self, inputs: Streams, labels: Streams, share: float) -> Tensor:
+    def _gradients(self, inputs: Streams, labels: LabelStreams, share: float) -> Tensor:
         """Give the parameters their gradients, and return each network's loss."""
         if self.method._coupled:
-            return self._backward(self.runner, inputs[0], labels[0][None], share)
-        if self.ensemble.vectorize and (all_inputs := stacked(inputs)) is not None:
-            all_labels = labels if isinstance(labels, Tensor) else torch.stack(list(labels))
-            run = partial(self.runner, per_member=True)
-            return self._backward(run, all_inputs, all_labels, share)
+            return self._backward(self.runner, inputs[0], for_all(labels[0]), share)
+        if self.ensemble.vectorize:
+            all_inputs, all_labels = stacked(inputs), stacked(labels)
+            if all_inputs is not None and all_labels is not None:
+                run = partial(self.runner, per_member=True)
+                return self._backward(run, all_inputs, all_labels, share)
 
-        def alone(network: nn.Module, x: Tensor, y: Tensor) -> Tensor:
-            return self._backward(partial(self.runner.one, network), x, y[None], share)
+        def alone(network: nn.Module, x: Inputs, y: Labels) -> Tensor:
+            return self._backward(partial(self.runner.one, network), x, for_all(y), share)
 
         # One after another, only one member's activations are in memory at a time.
         return torch.cat(self.runner.map(alone, self.ensemble, inputs, labels))
 
     def _backward(
-        self, run: Callable[[Tensor], Tensor], inputs: Tensor, labels: Tensor, share: float
+        self, run: Callable[[Inputs], Tensor], inputs: Inputs, labels: Labels, share: float
     ) -> Tensor:
         """Add the gradients of one pass, whose outputs are [members, batch, ...]."""
         with self._autocast():
             outputs = run(inputs)
         terms = self.task.terms(outputs, labels)
-        losses = self.task.member_losses(terms)
-        objective = self._objective(terms, losses)
+        losses = self.task.member_losses(terms, labels)
+        objective = self._objective(terms, losses, labels)
         self.scaler.scale(objective if share == 1 else objective * share).backward()
         return losses.detach()
 
-    def _objective(self, terms: Tensor, losses: Tensor) -> Tensor:
-        return self.method._objective(terms, losses, self.task)
+    def _objective(self, terms: Tensor, losses: Tensor, labels: Labels) -> Tensor:
+        return self.method._objective(terms, losses, labels, self.task)
 
     def apply_gradients(self) -> None:
         if self._decay:
@@ -207,6 +215,7 @@ class Stepper:
         for network in self.ensemble.to(self._device):
             if not network.training:  # otherwise, parts in evaluation mode are meant to be
                 network.train()
+        hold_still(list(self.ensemble))
         self.plan.world.copy_first(self.ensemble)
         if not trainable(self.ensemble):
             raise InputError("The networks have no parameters to train.", code="nothing_to_train")
@@ -215,10 +224,11 @@ class Stepper:
         """Try a batch, to refuse what does not fit and to choose how the members run."""
         batch = next(self.source.epoch(0, 1))
         inputs = self._augmented([self.feeder.moved(batch.inputs[0])])[0]
-        self.feeder.rehearse(inputs, batch.labels[0])
+        self.feeder.rehearse(inputs, values_of(batch.labels[0]))
         with self._autocast():
             self.ensemble._settle(inputs)
-        if inputs.ndim == 4 and not self.ensemble.vectorize and self._device.type != "mps":
+        has_images = any(tensor.ndim == 4 for tensor in tensors_of(inputs))
+        if has_images and not self.ensemble.vectorize and self._device.type != "mps":
             trials.try_channels_last(list(self.ensemble), inputs)
 
     def _new_optimizer(self) -> Optimizer:
@@ -306,16 +316,18 @@ class Method:
         """Return its own optimiser and schedule, for where the user gives none."""
         return None
 
-    def _objective(self, terms: Tensor, member_losses: Tensor, task: Task) -> Tensor:
+    def _objective(
+        self, terms: Tensor, member_losses: Tensor, labels: Labels, task: Task
+    ) -> Tensor:
         """Return what a step differentiates, from the [members, batch] terms and their means.
 
         It adds up over the members, so that a learning rate and a weight decay mean the same for
-        any number of them.
+        any number of them. An ignored label's terms are 0, so a mean of them must be `rescaled`.
         """
         return member_losses.sum()
 
-    def _dress(self, member: nn.Module, seed: int) -> None:
-        """Give a finished member what its weights do not hold."""
+    def _dress(self, member: nn.Module, trained: nn.Module, seed: int) -> None:
+        """Give a finished member, a copy of ``trained``, what its weights do not hold."""
 
     def _warning(self, diagnostics: dict[str, float]) -> str | None:
         """Return a warning about a finished run, if there is cause."""

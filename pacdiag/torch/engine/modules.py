@@ -1,6 +1,5 @@
 """Small questions about, and uses of, a user's module."""
 
-import copy
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
@@ -10,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError
+from pacdiag.torch.engine.inputs import Inputs, described, n_rows
+from pacdiag.torch.engine.sharing import frozen, light_copy
 
 #: With fewer weights and no convolutions, a step's time goes to the overhead of each call.
 _LARGE = 2_000_000
@@ -17,18 +18,53 @@ BATCH_NORM = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
 DROPOUT = nn.Dropout | nn.Dropout1d | nn.Dropout2d | nn.Dropout3d
 
 
-def output_of(module: nn.Module, inputs: Tensor) -> Tensor:
-    """Return the output with its batch axis, or raise `InputError` if it is no tensor."""
-    output = module(inputs)
+def output_of(module: nn.Module, inputs: Inputs) -> Tensor:
+    """Return the output, or its ``logits``, with the batch axis. Others raise `InputError`."""
+    if isinstance(inputs, Tensor):
+        output = module(inputs)
+    elif isinstance(inputs, Mapping):
+        output = module(**inputs)
+    else:
+        output = module(*inputs)
     if not isinstance(output, Tensor):
-        raise InputError(
-            f"A network must return one tensor, not a {type(output).__name__}. Wrap it in a module "
-            "that returns the logits.",
-            code="output_not_a_tensor",
-        )
-    if len(inputs) == 1 and output.shape[:1] != (1,):  # a squeeze() took the batch axis too
+        output = _logits_of(output)
+    if output.shape[:1] != (1,) and n_rows(inputs) == 1:  # a squeeze() took the batch axis too
         return output[None]
     return output
+
+
+def _logits_of(output: object) -> Tensor:
+    if isinstance(output, Mapping):
+        logits = output.get("logits")
+    else:
+        logits = getattr(output, "logits", None)
+    if not isinstance(logits, Tensor):
+        raise InputError(
+            "A network must return a tensor, or a mapping or object with one as its `logits`; got "
+            f"a {type(output).__name__}. Wrap it in a module that returns the logits.",
+            code="output_not_a_tensor",
+        )
+    return logits
+
+
+def tried_output(module: nn.Module, inputs: Inputs) -> Tensor:
+    """Return `output_of` a first batch, or raise `InputError` if the network cannot take it."""
+    try:
+        return output_of(module, inputs)
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, IndexError, TypeError, AttributeError) as error:
+        advice = ""
+        if isinstance(error, TypeError):
+            advice = (
+                ". A dict's entries are passed as keywords, except for the labels and any text. A "
+                "tuple's items are passed in order, except for the last, which is the labels."
+            )
+        raise InputError(
+            f"The network cannot take a batch of {described(inputs)}: {error}{advice}",
+            code="network_rejects_batch",
+            shape=tuple(inputs.shape) if isinstance(inputs, Tensor) else None,
+        ) from error
 
 
 @contextmanager
@@ -65,13 +101,24 @@ def flat(module: nn.Module) -> Tensor:
 
 
 def snapshot(module: nn.Module) -> dict[str, Tensor]:
-    return {name: value.clone() for name, value in module.state_dict().items()}
+    """Return a copy of all that training can change, which leaves out the frozen parameters."""
+    fixed = frozen(module)
+    return {name: value.clone() for name, value in module.state_dict().items() if name not in fixed}
 
 
 def copied(module: nn.Module, state: Mapping[str, Tensor] | None = None) -> nn.Module:
-    """Return a copy for prediction, with some of its tensors replaced."""
-    clone = copy.deepcopy(module).eval()
-    clone.load_state_dict(state or {}, strict=False)
+    """Return a copy for prediction, with some of its tensors replaced.
+
+    It shares the frozen parameters, except for any to which ``state`` gives other values.
+    """
+    state, replaced = dict(state or {}), []
+    for name, parameter in frozen(module).items():
+        value = state.pop(name, parameter)
+        if value is not parameter and not torch.equal(value.to(parameter), parameter):
+            state[name] = value
+            replaced.append(parameter)
+    clone = light_copy(module, unshared=replaced).eval()
+    clone.load_state_dict(state, strict=False)
     return clone
 
 
@@ -89,7 +136,7 @@ def named_tensors(module: nn.Module, prefix: str = "", recurse: bool = True) -> 
     )
 
 
-def called_with(module: nn.Module, tensors: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+def called_with(module: nn.Module, tensors: Mapping[str, Tensor], inputs: Inputs) -> Tensor:
     """Run a module with other tensors. torch's functional_call corrupts a layer listed twice."""
     originals = named_tensors(module)
     lent = {id(originals[name]): tensor for name, tensor in tensors.items()}
@@ -110,22 +157,22 @@ def called_with(module: nn.Module, tensors: Mapping[str, Tensor], inputs: Tensor
 
 
 def refresh_batch_norm(
-    module: nn.Module, batches: Iterable[Tensor], frozen: Container[str] = ()
+    module: nn.Module, batches: Iterable[Inputs], fixed: Container[str] = ()
 ) -> None:
-    """Compute the statistics afresh, weighting batches by size. ``frozen`` layers keep theirs."""
+    """Compute the statistics afresh, weighting batches by size. ``fixed`` layers keep theirs."""
     momenta = {
         layer: layer.momentum
         for name, layer in module.named_modules()
-        if isinstance(layer, BATCH_NORM) and name not in frozen
+        if isinstance(layer, BATCH_NORM) and name not in fixed
     }
     if not momenta:
         return
     seen = 0
     with evaluating(module):
         for inputs in batches:
-            seen += len(inputs)
+            seen += n_rows(inputs)
             for layer in momenta:
-                layer.train().momentum = len(inputs) / seen
-            module(inputs)
+                layer.train().momentum = n_rows(inputs) / seen
+            output_of(module, inputs)
     for layer, momentum in momenta.items():
         layer.momentum = momentum

@@ -15,12 +15,13 @@ from pacdiag.torch.engine import optimizers
 from pacdiag.torch.engine.ensemble import Ensemble
 from pacdiag.torch.engine.history import Epoch
 from pacdiag.torch.engine.method import Method, Stepper
+from pacdiag.torch.engine.tasks import stored_task
 
 
 def state_of(stepper: Stepper) -> dict[str, Any]:
     """Return all that the steps have changed. `restore_stepper` and `restore` read it back."""
     return {
-        "weights": stepper.ensemble.state_dict(),
+        "weights": stepper.ensemble.state_dict(keep_vars=True),  # shared ones stay one object
         "optimizer": stepper.optimizer.state_dict(),
         "scaler": stepper.scaler.state_dict(),
         "extra": stepper.extra.state_dict(),
@@ -42,7 +43,7 @@ def check_same_run(
         for option in dataclasses.fields(method)
         if option.default is not dataclasses.MISSING
     }
-    stored = {**defaults, **stored}
+    stored = {**defaults, **stored, **stored_task(stored).settings}
     for name, value in settings.items():
         if name in stored and stored[name] != value:
             raise _another_run(folder, name, stored[name], value)

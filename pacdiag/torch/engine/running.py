@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pacdiag._errors import InputError
 from pacdiag.torch.engine.ensemble import Ensemble
+from pacdiag.torch.engine.inputs import Inputs
 from pacdiag.torch.engine.modules import output_of
 
 #: The whole step is captured where that is safe, so torch's graphs of its parts are left out.
@@ -46,7 +47,7 @@ class Runner:
             self._batch_sizes.append(batch_size)
         self._ragged = batch_size in self._batch_sizes[1:]
 
-    def __call__(self, inputs: Tensor, *, per_member: bool = False) -> Tensor:
+    def __call__(self, inputs: Inputs, *, per_member: bool = False) -> Tensor:
         """Run all networks on one batch or, if they are vectorised, each on its row of batches."""
         ensemble = self._ensemble
         if ensemble.vectorize and self._compiled and not self._ragged:
@@ -56,7 +57,7 @@ class Runner:
         outputs: Tensor = ensemble(inputs, per_member=per_member)
         return outputs
 
-    def one(self, network: nn.Module, inputs: Tensor) -> Tensor:
+    def one(self, network: nn.Module, inputs: Inputs) -> Tensor:
         """Run one network, as if it were the only member."""
         if self._compiled and not self._ragged and not self._ensemble.vectorize:
             return self._compiled(network, inputs)[None]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from pacdiag.torch.engine.inputs import Inputs, rows_of
 from pacdiag.torch.engine.modules import output_of
 
 _ELEMENTWISE = (
@@ -13,17 +14,26 @@ _ELEMENTWISE = (
 )  # fmt: skip
 
 
-def run_looped(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
-    batches = inputs.unbind() if per_member else [inputs] * len(members)
+def run_looped(members: Sequence[nn.Module], inputs: Inputs, per_member: bool) -> Tensor:
+    batches = [rows_of(inputs, m) if per_member else inputs for m in range(len(members))]
     return torch.stack([output_of(m, x) for m, x in zip(members, batches, strict=True)])
 
 
-def run_stacked(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
-    """Return [members, batch, ...], and update each member's buffers."""
-    feature_axis = 2 if per_member else 1
-    if _is_perceptron(members[0], flat_inputs=inputs.ndim == feature_axis + 1):
-        return _multiplied(members, inputs.flatten(feature_axis))
+def run_stacked(members: Sequence[nn.Module], inputs: Inputs, per_member: bool) -> Tensor:
+    """Return [members, batch, ...], and update each member's buffers.
+
+    A tensor that all members share is not stacked, so on one batch a shared backbone runs once.
+    """
+    if isinstance(inputs, Tensor):
+        feature_axis = 2 if per_member else 1
+        flat_inputs = inputs.ndim == feature_axis + 1
+        if _is_perceptron(members[0], flat_inputs) and not _shares_a_weight(members):
+            return _multiplied(members, inputs.flatten(feature_axis))
     return _mapped(members, inputs, per_member)
+
+
+def _are_one(tensors: Sequence[object]) -> bool:
+    return len(tensors) > 1 and all(tensor is tensors[0] for tensor in tensors[1:])
 
 
 def _is_perceptron(member: nn.Module, flat_inputs: bool) -> bool:
@@ -42,6 +52,14 @@ def _is_perceptron(member: nn.Module, flat_inputs: bool) -> bool:
     if not kinds or kinds[0] is not nn.Linear:
         return False
     return all(kind is nn.Linear or kind in _ELEMENTWISE for kind in kinds)
+
+
+def _shares_a_weight(members: Sequence[nn.Module]) -> bool:
+    pairs = zip(members[0]._modules.values(), members[-1]._modules.values(), strict=True)
+    return len(members) > 1 and any(
+        isinstance(first, nn.Linear) and first._parameters["weight"] is last._parameters["weight"]  # type: ignore[union-attr]
+        for first, last in pairs
+    )
 
 
 def _multiplied(members: Sequence[nn.Module], inputs: Tensor) -> Tensor:
@@ -66,17 +84,18 @@ def _multiplied(members: Sequence[nn.Module], inputs: Tensor) -> Tensor:
     return values.mT.contiguous()
 
 
-def _mapped(members: Sequence[nn.Module], inputs: Tensor, per_member: bool) -> Tensor:
+def _mapped(members: Sequence[nn.Module], inputs: Inputs, per_member: bool) -> Tensor:
     """Run the first member's code on all members' stacked tensors."""
     places_by_member = [_places(member) for member in members]
     tensors = [[holder[name] for holder, name in places] for places in places_by_member]
     places, originals = places_by_member[0], tensors[0]
     slots = {id(tensor): slot for slot, tensor in enumerate(originals)}  # tied weights stack once
-    stacks = {slot: torch.stack([row[slot] for row in tensors]) for slot in slots.values()}
+    columns = {slot: [row[slot] for row in tensors] for slot in slots.values()}
+    stacks = {slot: torch.stack(column) for slot, column in columns.items() if not _are_one(column)}
 
-    def run(values: tuple[Tensor, ...], batch: Tensor) -> Tensor:
+    def run(values: tuple[Tensor, ...], batch: Inputs) -> Tensor:
         by_slot = dict(zip(stacks, values, strict=True))
-        lent = [by_slot[slots[id(tensor)]] for tensor in originals]
+        lent = [by_slot.get(slots[id(tensor)], tensor) for tensor in originals]
         try:
             for (holder, name), value in zip(places, lent, strict=True):
                 holder[name] = value

@@ -1,6 +1,5 @@
 """Trials of the faster ways to run the members: vectorised, or in the channels-last layout."""
 
-import copy
 import time
 import warnings
 import zlib
@@ -11,49 +10,55 @@ import torch
 from torch import Tensor, nn
 
 from pacdiag.torch.engine import devices
-from pacdiag.torch.engine.modules import evaluating, float_type, named_tensors, trainable
+from pacdiag.torch.engine.inputs import Inputs, each, tensors_of
+from pacdiag.torch.engine.modules import evaluating, float_type, named_tensors, output_of, trainable
+from pacdiag.torch.engine.sharing import hold_still, light_copy
 from pacdiag.torch.engine.stacking import run_looped, run_stacked
 
-_Runner = Callable[[Sequence[nn.Module], Tensor, bool], Tensor]
+_Runner = Callable[[Sequence[nn.Module], Inputs, bool], Tensor]
 _BOOKKEEPING = {name for name in vars(nn.Module()) if name.startswith("_")}
 
 
-def obstacle(members: Sequence[nn.Module], batch: Tensor) -> str | None:
+def obstacle(members: Sequence[nn.Module], batch: Inputs) -> str | None:
     """Say why stacking would fail, or give something other than each member's own results."""
     if len({_outline(member) for member in members}) > 1:
         return "they differ in more than their parameters and buffers"
-    if any(getattr(part, "padding_idx", None) is not None for part in members[0].modules()):
+    padded = [p for p in members[0].modules() if getattr(p, "padding_idx", None) is not None]
+    if any(map(trainable, padded)):
         return "vmap honours an embedding's padding_idx for the first member only"
-    batch = devices.moved(batch[:8], batch.device, float_type(members[0]))
-    batch = torch.cat([batch, batch.flip(0)])  # BatchNorm needs two examples
+    device, dtype = tensors_of(batch)[0].device, float_type(members[0])
+    batch = each(lambda tensor: devices.moved(tensor[:8], device, dtype), batch)
+    batch = each(lambda tensor: torch.cat([tensor, tensor.flip(0)]), batch)  # BatchNorm needs two
     try:  # if the members themselves are at fault, the loop will say so
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "There is a performance drop")
-            copies = [member.eval() for member in copy.deepcopy([members[0], members[-1]])]
-            with torch.autocast(batch.device.type, enabled=False):  # to compare them closely
+            copies = [member.eval() for member in light_copy([members[0], *members[1:][-1:]])]
+            with torch.autocast(device.type, enabled=False):  # to compare them closely
                 looped = torch.cat([x.flatten() for x in _results(run_looped, copies, batch)])
                 stacked = torch.cat([x.flatten() for x in _results(run_stacked, copies, batch)])
-            before = _outline(copies[0].train())
+            copies[0].train()
+            hold_still(copies)
+            before = _outline(copies[0])
             _results(run_stacked, copies, batch)  # in the caller's precision, as a step will run
     except Exception as error:
         first_line = str(error).partition("\n")[0]
         return f"under vmap, {first_line.rstrip('.')}"
     if _outline(copies[0]) != before:
         return "they keep state outside their buffers"
-    tolerance = 1e-4 if batch.device.type == "cpu" else 1e-2  # GPUs may round to TF32
+    tolerance = 1e-4 if device.type == "cpu" else 1e-2  # GPUs may round to TF32
     if (stacked - looped).abs().max() > tolerance * looped.abs().max():
         return "vmap gives other outputs or gradients than the members do"
     return None
 
 
-def is_faster(members: Sequence[nn.Module], batch: Tensor) -> bool:
+def is_faster(members: Sequence[nn.Module], batch: Inputs) -> bool:
     """Say whether stacking beats the loop, by the best of four passes over copies."""
-    copies = copy.deepcopy(members)
+    copies = light_copy(members)
 
     def seconds(way: _Runner) -> float:
         start = time.perf_counter()
         _results(way, copies, batch)
-        devices.wait_for(batch.device)
+        devices.wait_for(tensors_of(batch)[0].device)
         return time.perf_counter() - start
 
     try:
@@ -64,7 +69,7 @@ def is_faster(members: Sequence[nn.Module], batch: Tensor) -> bool:
     return stacked < looped
 
 
-def try_channels_last(members: Sequence[nn.Module], batch: Tensor) -> None:
+def try_channels_last(members: Sequence[nn.Module], batch: Inputs) -> None:
     """Convolutions are faster in this layout, but a network that calls ``view`` fails in it."""
     everyone = nn.ModuleList(members)
     kernels = [parameter for parameter in everyone.parameters() if parameter.ndim == 4]
@@ -74,17 +79,18 @@ def try_channels_last(members: Sequence[nn.Module], batch: Tensor) -> None:
     try:
         with evaluating(everyone):
             for member in members:
-                member(batch)
+                output_of(member, batch)
     except RuntimeError:
         for kernel, data in zip(kernels, before, strict=True):
             kernel.data = data
 
 
-def _results(way: _Runner, members: Sequence[nn.Module], batch: Tensor) -> list[Tensor]:
+def _results(way: _Runner, members: Sequence[nn.Module], batch: Inputs) -> list[Tensor]:
     """Return the outputs and the gradients of their squares."""
     trained = [parameter for member in members for parameter in trainable(member)]
+    batches = each(lambda tensor: torch.stack([tensor] * len(members)), batch)
     with torch.enable_grad():
-        outputs = way(members, torch.stack([batch] * len(members)), True)
+        outputs = way(members, batches, True)
         if not (outputs.requires_grad and trained):
             return [outputs]
         grads = torch.autograd.grad(outputs.square().mean(), trained, materialize_grads=True)

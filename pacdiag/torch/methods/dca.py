@@ -10,11 +10,14 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from pacdiag._errors import InputError, check_choice, check_count
-from pacdiag.torch.engine.batches import Streams
+from pacdiag.torch.engine.batches import LabelStreams, Streams
+from pacdiag.torch.engine.inputs import Inputs
 from pacdiag.torch.engine.likelihoods import gaussian_parts, widened
+from pacdiag.torch.engine.masking import Labels, cleared, for_all, rescaled
 from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import called_with, copied, named_tensors
 from pacdiag.torch.engine.optimizers import Recipe, start_momentum_at_zero
+from pacdiag.torch.engine.sharing import shared_tensors
 from pacdiag.torch.engine.tasks import Task
 from pacdiag.torch.methods.dca_picking import GRANULARITIES, ChannelPicker, Picker, components
 
@@ -23,10 +26,12 @@ class _Stepper(Stepper):
     method: "DCA"
 
     def _set_up(self) -> None:
-        self._components = components(self.ensemble[0], self.method.granularity)
+        self._components = components(
+            self.ensemble[0], self.method.granularity, shared_tensors(self.ensemble)
+        )
         if not self._components:
             raise InputError(
-                "DCA by channel or layer needs a linear or convolutional layer.",
+                "DCA by channel or layer needs a linear or convolutional layer of each copy's own.",
                 code="unsuitable_network",
                 method=self.method.name,
             )
@@ -45,28 +50,31 @@ class _Stepper(Stepper):
         kind = ChannelPicker if self.method.granularity == "channel" else Picker
         return kind(self._copies, self._components)
 
-    def _pass(self, inputs: Tensor) -> Tensor:
-        self._outputs: Tensor = widened(called_with(self.ensemble[0], self._picker.pick(), inputs))
-        return self._outputs[None]
+    def _pass(self, inputs: Inputs) -> Tensor:
+        outputs = called_with(self.ensemble[0], self._picker.pick(), inputs)
+        self._outputs: Tensor = widened(outputs)[None]
+        return self._outputs
 
-    def _gradients(self, inputs: Streams, labels: Streams, share: float) -> Tensor:
+    def _gradients(self, inputs: Streams, labels: LabelStreams, share: float) -> Tensor:
         n_copies, self._picker = len(self._copies), self._new_picker()
         self._previous: Tensor | None = None  # the outputs that the next pass should agree with
         if self.method.consistency and n_copies > 1:
             with torch.no_grad(), self._autocast():
-                self._previous = self._pass(inputs[0])[0]
+                self._previous = self._pass(inputs[0])
         passes = [
-            self._backward(self._pass, inputs[0], labels[0][None], share / n_copies)
+            self._backward(self._pass, inputs[0], for_all(labels[0]), share / n_copies)
             for _ in range(n_copies)
         ]
         self._picker.hand_back_gradients()
         return torch.stack(passes).mean(0)
 
-    def _objective(self, terms: Tensor, losses: Tensor) -> Tensor:
+    def _objective(self, terms: Tensor, losses: Tensor, labels: Labels) -> Tensor:
         if self._previous is None:
             return losses.sum()
-        previous, self._previous = self._previous, self._outputs.detach()
-        return losses.sum() + divergence(previous, self._outputs, self.task)
+        pair = self._previous, self._outputs
+        self._previous = self._outputs.detach()
+        first, second = (cleared(self.task.classes_last(outputs), labels)[0] for outputs in pair)
+        return losses.sum() + rescaled(divergence(first, second, self.task), labels)
 
     def apply_gradients(self) -> None:
         super().apply_gradients()
@@ -100,7 +108,7 @@ def divergence(first: Tensor, second: Tensor, task: Task) -> Tensor:
         spread = ((2 * log_sd).exp() + (mean - other).square()) / (2 * log_other).exp()
         return (log_other - log_sd + (spread - 1) / 2).mean()
     if first.ndim == 1 or first.shape[-1] == 1:  # log-odds
-        first, second = (nn.functional.pad(x.view(-1, 1), (1, 0)) for x in (first, second))
+        first, second = (nn.functional.pad(x.reshape(-1, 1), (1, 0)) for x in (first, second))
     logs = first.log_softmax(-1)
     return (logs.exp() * (logs - second.log_softmax(-1))).sum(-1).mean()
 

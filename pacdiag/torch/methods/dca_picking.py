@@ -1,7 +1,7 @@
 """How DCA divides a network into components, and picks one copy of each."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import chain
 
 import torch
@@ -13,9 +13,15 @@ GRANULARITIES = ("channel", "layer", "block", "stage", "model")
 _LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
 
-def components(network: nn.Module, granularity: str) -> list[list[str]]:
-    """Name the tensors of each component. Those of no component are shared by all copies."""
-    everything = named_tensors(network)
+def components(
+    network: nn.Module, granularity: str, shared: Container[int] = ()
+) -> list[list[str]]:
+    """Name the tensors of each component. Those of no component are the same in all copies.
+
+    ``shared`` has the ids of the tensors that exist only once, so that there is nothing to pick.
+    """
+    tensors = named_tensors(network).items()
+    everything = {name: tensor for name, tensor in tensors if id(tensor) not in shared}
     if granularity == "model":
         parts = [everything]
     elif granularity in ("channel", "layer"):

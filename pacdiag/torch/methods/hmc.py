@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from pacdiag._errors import InputError, check_count, check_fraction, check_positive
 from pacdiag.torch.engine import checkpoints
 from pacdiag.torch.engine.exactness import full_float32
+from pacdiag.torch.engine.inputs import Inputs, combined, shapes_of, split
+from pacdiag.torch.engine.masking import Labels, Masked, for_all
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.modules import BATCH_NORM, DROPOUT, flat, trainable
 from pacdiag.torch.methods.snapshots import Collector
@@ -57,15 +59,13 @@ class _Stepper(Collector):
         self._warm_up = math.floor(self.method.warm_up * self.plan.epochs)
         self._keep_evenly(self._warm_up, self.plan.epochs, "epochs after warm-up")
         # Held fixed, so that a Dataset's random transforms cannot change the target on the way.
-        inputs, labels = map(torch.cat, zip(*self.feeder.one_pass(), strict=True))
-        self._chunks = list(
-            zip(inputs.split(_EXAMPLES_PER_CHUNK), labels.split(_EXAMPLES_PER_CHUNK), strict=True)
-        )
+        self._chunks = _chunks(list(self.feeder.one_pass()))
 
     def _check_deterministic(self) -> None:
         for part in self.ensemble[0].modules():
             rate = part.p if isinstance(part, DROPOUT) else getattr(part, "dropout", 0)
-            if isinstance(part, BATCH_NORM) or (isinstance(rate, float) and rate > 0):
+            is_random = isinstance(part, BATCH_NORM) or (isinstance(rate, float) and rate > 0)
+            if is_random and part.training:  # a part in evaluation mode is meant to stay there
                 raise InputError(
                     f"HMC needs a likelihood that depends on the weights alone, so it cannot run a "
                     f"network with {type(part).__name__}'s batch statistics or dropout.",
@@ -83,10 +83,10 @@ class _Stepper(Collector):
         self._place(weights)
         gradient, parts = weights / self.prior_sd**2, []
         for inputs, labels in self._chunks:
-            terms = self.task.terms(self.runner(inputs), labels[None]).flatten(1)
+            terms = self.task.terms(self.runner(inputs), for_all(labels))
             grads = torch.autograd.grad(terms.sum(), self.parameters, materialize_grads=True)
             gradient -= torch.cat([grad.flatten() for grad in grads]).view_as(weights)
-            parts.append(terms.detach())
+            parts.append(terms.detach().flatten(2).sum(2) if terms.ndim > 2 else terms.detach())
         return gradient, torch.cat(parts, 1)
 
     def _leapfrog(
@@ -137,7 +137,7 @@ class _Stepper(Collector):
             self._record("accepted", float(taken.float().mean()))
             state["divergent"] += int((rise > _DIVERGENT_RISE).sum())
             self._record("seen", terms[:, :_WATCHED_EXAMPLES].tolist())
-        yield -terms.mean(1)
+        yield -terms.mean(1) / self.feeder.labels_per_example
 
     def _adapted(self, sizes: Tensor, chances: Tensor, index: int) -> Tensor:
         """Move each chain's step towards the wanted acceptance, by less in each epoch."""
@@ -170,6 +170,14 @@ class _Stepper(Collector):
             converged=r_hat <= _MOST_R_HAT and not self.state["divergent"],
         )
         return super().finish()
+
+
+def _chunks(batches: list[tuple[Inputs, Labels]]) -> list[tuple[Inputs, Labels]]:
+    """Join the batches into a few large ones, unless each has a length or a mask of its own."""
+    row_shapes = {tuple(shape[1:] for shape in shapes_of(batch)) for batch in batches}
+    if len(row_shapes) > 1 or isinstance(batches[0][1], Masked):
+        return batches
+    return split(combined(lambda tensors: torch.cat(list(tensors)), batches), _EXAMPLES_PER_CHUNK)
 
 
 def _half_squared_norms(values: Tensor) -> Tensor:

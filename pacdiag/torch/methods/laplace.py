@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pacdiag._errors import InputError
 from pacdiag.torch.engine.exactness import full_float32
+from pacdiag.torch.engine.inputs import Inputs
+from pacdiag.torch.engine.masking import Masked
 from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import copied, evaluating, output_of
-from pacdiag.torch.engine.tasks import GAUSSIAN
 
 #: A head with more weights gets Kronecker factors.
 _MOST_WEIGHTS = 2048
@@ -48,12 +49,12 @@ class _Stepper(Stepper):
             part: name for name, part in network.named_modules() if isinstance(part, nn.Linear)
         }
         outputs, calls = _traced(network, list(names), inputs)
-        outputs = outputs.view(len(inputs), -1)
+        outputs = self.task.classes_last(outputs[None])[0]
         n_holders = Counter(id(p) for _, p in network.named_parameters(remove_duplicate=False))
         n_calls = Counter(call.layer for call in calls)
         for call in calls:
             used_once = n_holders[id(call.layer.weight)] == 1 and n_calls[call.layer] == 1
-            if used_once and call.inputs.ndim == 2 and self._gives(call.outputs, outputs):
+            if used_once and self._gives(call.outputs, outputs):
                 return names[call.layer]
         raise InputError(
             "Last-layer Laplace needs a network whose outputs are those of a final nn.Linear "
@@ -64,7 +65,13 @@ class _Stepper(Stepper):
 
     def _gives(self, from_head: Tensor, outputs: Tensor) -> bool:
         """Say whether the network's outputs are the head's, or their log-softmax."""
-        if self.task is GAUSSIAN:  # the scale may come from elsewhere, and is then fixed
+        n_labels = from_head.shape[:-1].numel()
+        if self.feeder.many_labels and from_head.shape[:-1] != outputs.shape[:-1]:
+            return False
+        if not self.feeder.many_labels and n_labels != len(outputs):
+            return False
+        from_head, outputs = from_head.reshape(n_labels, -1), outputs.reshape(n_labels, -1)
+        if self.task.has_scales:  # the scale may come from elsewhere, and is then fixed
             return torch.equal(from_head, outputs[:, : from_head.shape[1]])
         if from_head.shape != outputs.shape:
             return False
@@ -72,13 +79,17 @@ class _Stepper(Stepper):
 
     def _curvatures(self, head: nn.Linear) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Yield the head's inputs, and the d and u of its outputs' Fisher matrix diag(d) - u u'."""
-        for inputs, _ in self.feeder.one_pass():
+        for inputs, labels in self.feeder.one_pass():
             outputs, (call,) = _traced(self.ensemble[0], [head], inputs)
-            outputs = outputs.cpu().double().view(len(inputs), -1)
-            features = call.inputs.cpu().double()
+            features = call.inputs.cpu().double().reshape(-1, head.in_features)
+            outputs = self.task.classes_last(outputs[None]).cpu().double()
+            outputs = outputs.reshape(len(features), -1)
+            if isinstance(labels, Masked):
+                counts = labels.counts.cpu().flatten()
+                features, outputs = features[counts], outputs[counts]
             if head.bias is not None:
                 features = nn.functional.pad(features, (0, 1), value=1.0)
-            if self.task is GAUSSIAN:
+            if self.task.has_scales:
                 log_scales = outputs[:, 1]
                 d = torch.stack([(-2 * log_scales).exp(), torch.full_like(log_scales, 2)], 1)
                 d = d[:, : head.out_features]
@@ -92,7 +103,7 @@ class _Stepper(Stepper):
         for features, d, u in self._curvatures(head):
             of_outputs = of_outputs + d.sum(0).diag() - u.T @ u
             of_inputs = of_inputs + features.T @ features
-        rows, left = torch.linalg.eigh(of_outputs / self.source.n_examples)
+        rows, left = torch.linalg.eigh(of_outputs / self.feeder.n_labels)
         columns, right = torch.linalg.eigh(of_inputs)
         return _Spectrum(rows.outer(columns), left, right)
 
@@ -119,26 +130,28 @@ class _Stepper(Stepper):
         given_sd = self.plan.prior_sd
         precision = given_sd**-2 if given_sd else _tuned(values, mode)
         self.diagnostics["prior_sd"] = precision**-0.5
-        members = [copied(self.ensemble[0]) for _ in range(self.plan.members)]
-        for member in members:
+        prefix = f"{self._head_name}." if self._head_name else ""
+        members = []
+        for _ in range(self.plan.members):
             noise = left @ (torch.randn_like(values) / (values + precision).sqrt()) @ right.T
             draw = mode + noise.view_as(mode)
             weights = {"weight": draw[:, : head.in_features], "bias": draw[:, -1]}
-            new_head = member.get_submodule(self._head_name)
-            new_head.load_state_dict({name: weights[name] for name in new_head.state_dict()})
+            state = {prefix + name: weights[name] for name in head.state_dict()}
+            members.append(copied(self.ensemble[0], state))
         return members
 
 
 def _traced(
-    network: nn.Module, layers: list[nn.Module], inputs: Tensor
+    network: nn.Module, layers: list[nn.Module], inputs: Inputs
 ) -> tuple[Tensor, list[_Call]]:
     """Return the network's outputs, and each call of these layers."""
     calls = []
 
-    def record(layer: nn.Module, arguments: tuple[Tensor, ...], outputs: Tensor) -> None:
-        calls.append(_Call(layer, arguments[0], outputs.clone()))  # a later layer may work in place
+    def record(layer: nn.Module, args: tuple[Tensor, ...], kwargs: Any, outputs: Tensor) -> None:
+        features = args[0] if args else kwargs["input"]
+        calls.append(_Call(layer, features, outputs.clone()))  # a later layer may work in place
 
-    hooks = [layer.register_forward_hook(record) for layer in layers]
+    hooks = [layer.register_forward_hook(record, with_kwargs=True) for layer in layers]
     try:
         with evaluating(network), full_float32(next(network.parameters()).device):
             return output_of(network, inputs), calls

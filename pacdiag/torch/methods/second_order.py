@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from pacdiag._errors import check_choice, check_not_negative
+from pacdiag.torch.engine.masking import Labels, rescaled
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.tasks import Task
 from pacdiag.torch.losses import LIKELIHOOD_LOSSES, SQUARED, TrainingLoss
@@ -36,6 +37,8 @@ class SecondOrder(Method):
         names = [suited.name for suited in self._loss_for(task).tasks]
         check_choice("task", task.name, names, when=f"With loss={self.loss!r}, ")
 
-    def _objective(self, terms: Tensor, member_losses: Tensor, task: Task) -> Tensor:
+    def _objective(
+        self, terms: Tensor, member_losses: Tensor, labels: Labels, task: Task
+    ) -> Tensor:
         loss = self._loss_for(task)
-        return loss.for_step(terms, member_losses, self.tight, self.diversity_weight)
+        return rescaled(loss.for_step(terms, self.tight, self.diversity_weight), labels)

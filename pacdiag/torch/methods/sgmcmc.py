@@ -60,7 +60,7 @@ class _Stepper(Collector):
             lr=method.lr or usual_rate,
             momentum=method.momentum,
             temperature=method.temperature,
-            n=self.source.n_examples,
+            n=self.feeder.n_labels,
         )
         self.make_schedule = None
         first = 0 if method.cyclical else math.floor(method.burn_in * total)
@@ -86,10 +86,10 @@ def _cycle(edges: list[int], step: int) -> float:
 class SGLD(Method):
     """``"sgld"``: evenly spaced states of ``chains`` noisy gradient descents, after ``burn_in``.
 
-    ``lr`` is n times the step size, and so compares with SGD's. The target is the posterior to the
-    power 1 / ``temperature``; no correction removes the bias of a finite step. If ``cyclical``, the
-    step falls along a cosine before each member is taken, and there is no burn-in. A
-    ``momentum`` above 0 makes this SGHMC.
+    With n labels, ``lr`` is n times the step size, and so compares with SGD's. The target is the
+    posterior to the power 1 / ``temperature``; no correction removes the bias of a finite step. If
+    ``cyclical``, the step falls along a cosine before each member is taken, and there is no
+    burn-in. A ``momentum`` above 0 makes this SGHMC.
     """
 
     name = "sgld"

@@ -19,7 +19,9 @@ from pacdiag._errors import (
 from pacdiag.bounds.certify import certify
 from pacdiag.scoring.score import score
 from pacdiag.torch.engine import randomness
-from pacdiag.torch.engine.batches import Streams
+from pacdiag.torch.engine.batches import LabelStreams, Streams
+from pacdiag.torch.engine.inputs import Inputs, rows_of, split
+from pacdiag.torch.engine.masking import Labels, for_all, rescaled
 from pacdiag.torch.engine.method import Method, Stepper
 from pacdiag.torch.engine.modules import called_with, evaluating, flat, with_weights
 from pacdiag.torch.engine.tasks import CLASSIFICATION, Task
@@ -48,6 +50,14 @@ class _Stepper(Stepper):
                 code="unsuitable_data",
                 method=method.name,
             )
+        if method._certifies and self.feeder.many_labels:
+            raise InputError(
+                "The certificate needs one label per example, since the tokens or pixels of an "
+                "example are not independent. Use objective='elbo', and certify the members on "
+                "held-out data.",
+                code="unsuitable_data",
+                method=method.name,
+            )
         self._split_the_data()
         first_sd = self.prior_sd if method.prior_share else min(self.prior_sd, _FIRST_SD)
         first_rho = first_sd + math.log(-math.expm1(-first_sd))  # the inverse of softplus
@@ -68,6 +78,17 @@ class _Stepper(Stepper):
                 method=self.method.name,
                 option="prior_share",
             )
+        if self.method._certifies and not len(self._labelled_rows()):
+            raise InputError(
+                "Every example that the prior leaves for the certificate has the ignore_label.",
+                code="all_ignored",
+                option="prior_share",
+            )
+
+    def _labelled_rows(self) -> Tensor:
+        """Return the posterior's rows whose label counts, where each example has one label."""
+        assert self.source.tensors is not None
+        return self._rows[self.task.counts(self.source.tensors[1]).cpu()[self._rows]]
 
     def epoch(self, index: int) -> Iterator[Tensor]:
         self._learning_prior = index < self._prior_epochs
@@ -106,31 +127,33 @@ class _Stepper(Stepper):
         squares: Tensor = (offsets / self.prior_sd).square() + ratios.square()
         return ((squares - 1) / 2 - ratios.log()).sum()
 
-    def _sampled(self, inputs: Tensor, sd: Tensor) -> Tensor:
+    def _sampled(self, inputs: Inputs, sd: Tensor) -> Tensor:
         """Return the outputs of one fresh draw of the weights."""
         sizes = [mean.numel() for mean in self._means.values()]
         pairs = zip(self._means.items(), (sd * torch.randn_like(sd)).split(sizes), strict=True)
         weights = {name: mean + noise.view(mean.shape) for (name, mean), noise in pairs}
         return called_with(self.ensemble[0], weights, inputs)
 
-    def _gradients(self, inputs: Streams, labels: Streams, share: float) -> Tensor:
+    def _gradients(self, inputs: Streams, labels: LabelStreams, share: float) -> Tensor:
         sd = self._sd().detach() if self._learning_prior else self._sd()
 
-        def run_draws(batch: Tensor) -> Tensor:
+        def run_draws(batch: Inputs) -> Tensor:
             return torch.stack([self._sampled(batch, sd) for _ in range(self._draws_per_step)])
 
-        return self._backward(run_draws, inputs[0], labels[0][None], share).mean(0, keepdim=True)
+        losses = self._backward(run_draws, inputs[0], for_all(labels[0]), share)
+        return losses.mean(0, keepdim=True)
 
-    def _data_loss(self, terms: Tensor, losses: Tensor) -> Tensor:
+    def _data_loss(self, terms: Tensor, losses: Tensor, labels: Labels) -> Tensor:
         return losses.mean()
 
-    def _objective(self, terms: Tensor, losses: Tensor) -> Tensor:
-        method, n = self.method, len(self._rows)
+    def _objective(self, terms: Tensor, losses: Tensor, labels: Labels) -> Tensor:
+        method, n = self.method, len(self._rows) * self.feeder.labels_per_example
         if self._learning_prior:
-            return self._data_loss(terms, losses)
+            return self._data_loss(terms, losses, labels)
         if not method._certifies:
-            return self._data_loss(terms, losses) + self._kl() / n
-        risk = terms.clamp(min=math.log(_LEAST_LIKELIHOOD)).mean() / math.log(_LEAST_LIKELIHOOD)
+            return self._data_loss(terms, losses, labels) + self._kl() / n
+        least = math.log(_LEAST_LIKELIHOOD)
+        risk = rescaled(terms.clamp(min=least).mean(), labels) / least
         cost = (self._kl() + math.log(2 * math.sqrt(n) / method.delta)) / (2 * n)
         return ((risk + cost).sqrt() + cost.sqrt()).square()
 
@@ -149,13 +172,14 @@ class _Stepper(Stepper):
     def _certify(self) -> None:
         """Score the examples that the prior never saw, in equal batches with a new draw each."""
         assert self.source.tensors is not None
-        size, sd = min(_CERTIFIED_BATCH, len(self._rows)), self._sd()
-        rows = self._rows[: len(self._rows) // size * size]
-        inputs, labels = (part[rows.to(part.device)] for part in self.source.tensors)
-        batches = inputs.split(size)
+        rows, sd = self._labelled_rows(), self._sd()
+        size = min(_CERTIFIED_BATCH, len(rows))
+        rows = rows[: len(rows) // size * size]
+        inputs, labels = rows_of(self.source.tensors, rows.to(self.source.tensors[1].device))
+        batches = split(inputs, size)
         passes, votes = math.ceil(self.method.draws / len(batches)), []
         for _ in range(passes):
-            outputs = torch.cat([self._sampled(batch.to(sd.device), sd) for batch in batches])
+            outputs = torch.cat([self._sampled(self.feeder.moved(batch), sd) for batch in batches])
             outputs = outputs.view(len(rows), -1)
             is_log_odds = outputs.shape[1] == 1
             predicted = outputs[:, 0] > 0 if is_log_odds else outputs.argmax(1)
@@ -174,11 +198,12 @@ class _PairStepper(_Stepper):
     method: "SecondOrderVI"
     _draws_per_step = 2
 
-    def _data_loss(self, terms: Tensor, losses: Tensor) -> Tensor:
+    def _data_loss(self, terms: Tensor, losses: Tensor, labels: Labels) -> Tensor:
         weight = 2 * self.method.diversity_weight  # a pair's variance is half the posterior's
-        return second_order_loss(
+        loss = second_order_loss(
             log_likelihoods=terms, tight=self.method.tight, diversity_weight=weight
         )
+        return rescaled(loss, labels)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +216,7 @@ class VI(Method):
     ``objective="bound"`` minimises a PAC-Bayes bound in place of the ELBO, and gives the run a
     ``certificate`` for the error rate of a fresh draw, from about ``draws`` of them. It holds with
     probability 1 - ``delta`` if the factory, with any pretrained weights, and all settings were
-    chosen without this data.
+    chosen without this data. It needs one label per example.
     """
 
     name = "vi"
