@@ -13,6 +13,7 @@ _ROOT = Path(__file__).parent
 #: The files and folders that cannot even be imported without these packages.
 _NEEDS = {
     "pacdiag/torch": ("torch", "safetensors"),
+    "pacdiag/cli/train_folder.py": ("torch", "safetensors"),
     "pacdiag/cli/train_run.py": ("torch", "safetensors"),
     "tests/torch": ("torch", "safetensors"),
     "pacdiag/passes/backends/device.py": ("torch",),

@@ -44,7 +44,11 @@ def register(commands: Any) -> None:
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
-    add("--overwrite", action="store_true", help="start again, replacing the run in that folder")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="replace the run in that folder; if this is interrupted, the same command continues",
+    )
     add(
         "--time-limit",
         metavar="TIME",

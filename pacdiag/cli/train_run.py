@@ -12,8 +12,10 @@ import pacdiag
 from pacdiag._errors import InputError
 from pacdiag._time_limits import TimeLimit
 from pacdiag._words import printable, some
-from pacdiag.torch import Ensemble, Run, datasets, fit, predict, preparation, recipes, user_data
+from pacdiag.cli import train_folder
+from pacdiag.torch import Run, datasets, fit, predict, preparation, recipes, user_data
 from pacdiag.torch.engine import devices, distributed
+from pacdiag.torch.engine.folders import RunFolder
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.optimizers import Recipe
 from pacdiag.torch.engine.stopping import UnfinishedRun
@@ -29,9 +31,9 @@ def train_and_diagnose(args: Namespace, limit: TimeLimit | None) -> int:
     method = _method(args)
     world = distributed.join(devices.choose_device(args.device))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), train_folder.held_for(args, world) as folder:
             warnings.simplefilter("error", UnfinishedRun)
-            _train_and_diagnose(args, method, world, limit)
+            _train_and_diagnose(args, method, world, folder, limit)
     except UnfinishedRun as stopped:
         if world.rank == 0:  # if another failed first, torchrun would end this one unheard
             print(f"pacdiag: {printable(str(stopped))}", file=sys.stderr)
@@ -40,12 +42,12 @@ def train_and_diagnose(args: Namespace, limit: TimeLimit | None) -> int:
 
 
 def _train_and_diagnose(
-    args: Namespace, method: Method, world: distributed.World, limit: TimeLimit | None
+    args: Namespace,
+    method: Method,
+    world: distributed.World,
+    folder: RunFolder,
+    limit: TimeLimit | None,
 ) -> None:
-    predictions_file, history_file = args.out / "test.npz", args.out / "history.json"
-    if not args.overwrite:
-        _refuse_if_finished(predictions_file, world)
-
     data, task = _data(args, method, speak=world.rank == 0)
     (inputs, labels), units = data.train, None
     if task != "classification" and args.model in recipes.RECIPES:  # they start near unit scale
@@ -57,12 +59,8 @@ def _train_and_diagnose(
     factory = recipes.factory_named(args.model, shape, outputs, method._dropout_rate)
     recipe = _recipe(args, method, task)
 
-    Ensemble(factory, 1)  # refuses a faulty factory before anything is replaced
-    if args.overwrite and world.rank == 0 and predictions_file.exists():
-        # Left here, they would pass for this run's. The old checkpoint, from which they can be
-        # made again, stays until there is a new one.
-        predictions_file.unlink()
-        history_file.unlink(missing_ok=True)
+    if args.overwrite:
+        folder.request = train_folder.request_of(args)
     run = fit(
         factory,
         train,
@@ -81,7 +79,7 @@ def _train_and_diagnose(
         precision=args.precision,
         compile=args.compile,
         cuda_graphs=False if args.no_cuda_graphs else None,
-        out=args.out,
+        out=folder,
         overwrite=args.overwrite,
         time_limit=limit,
         progress=not args.quiet,
@@ -89,26 +87,17 @@ def _train_and_diagnose(
     if world.rank != 0:
         return
 
-    write_history(run, history_file)
+    folder.check_files_are_ours()  # once more, as training may have taken days
+    write_history(run, args.out / train_folder.HISTORY)
     _print_diagnostics(run)
     members = [member if units is None else units.after(member) for member in run.members]
     classes = data.classes or None
+    predictions_file = args.out / train_folder.PREDICTIONS
     predictions = predict(
         members, data.test, out=predictions_file, task=task, classes=classes, device=world.device
     )
     report = pacdiag.diagnose(predictions)
     print(report.to_json() if args.json else report)
-
-
-def _refuse_if_finished(predictions_file: Path, world: distributed.World) -> None:
-    """Only the first process is sure to see the folder, so it answers for all."""
-    if world.from_first(b"finished" if predictions_file.exists() else b""):
-        raise InputError(
-            f"{predictions_file.parent} holds a finished run. Read it with `pacdiag diagnose "
-            f"{predictions_file}`, choose another --out, or pass --overwrite to replace it.",
-            code="finished_run",
-            file=str(predictions_file),
-        )
 
 
 def _method(args: Namespace) -> Method:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,10 @@ from pacdiag._time_limits import TimeLimit
 from pacdiag._words import count
 from pacdiag.measures.decomposition import Decomposition, decompose
 from pacdiag.scoring.score import score
-from pacdiag.torch.engine import devices, distributed, optimizers, randomness
+from pacdiag.torch.engine import checkpoints, devices, distributed, optimizers, randomness
 from pacdiag.torch.engine.batches import Source, in_order
 from pacdiag.torch.engine.ensemble import Ensemble
+from pacdiag.torch.engine.folders import RunFolder
 from pacdiag.torch.engine.loop import Loop
 from pacdiag.torch.engine.method import Method, Plan, Stepper
 from pacdiag.torch.engine.schedules import Schedule
@@ -110,10 +113,12 @@ def fit(
         On CUDA, steps are replayed from a graph wherever that matches ordinary steps. False turns
         this off, and True raises `InputError`, with the reason, where it cannot be done.
     out : folder, optional
-        Keep a checkpoint here after each epoch. The same call then resumes from it, or returns
-        the finished run. A checkpoint made with other settings is refused.
+        Keep a checkpoint here as the epochs end. The same call then resumes from it, or returns
+        the finished run. A checkpoint made with other settings is refused, and so is a folder that
+        another run is using.
     overwrite : bool
-        Start again, whatever ``out`` holds.
+        Start again, whatever run ``out`` holds. With ``time_limit``, an unfinished run that the
+        same call began is continued.
     time_limit : float, str or TimeLimit, optional
         Seconds from the start of this call, or text such as "20m". Training stops at the last
         checkpoint that fits, and the same call continues it. It needs ``out``. At least one epoch
@@ -188,21 +193,31 @@ def fit(
         )
         return decompose(score(predictions))
 
-    loop = Loop(stepper, scheduler, settings, None if out is None else Path(out))
-    loop.start(overwrite)
-    if has_validation and not loop.history:
-        with randomness.seeded(seed, world.device):
-            validate()  # a fault in the data should not cost an epoch
-    with devices.fastest_convolutions():
-        cause = loop.train(
-            validate if has_validation else None, progress and world.rank == 0, limit
-        )
+    # Without a time limit, overwrite=True must start again: the network's code may have changed.
+    request = "overwrite with a time limit" if overwrite and limit else None
+    speak = progress and world.rank == 0
+    with _held(out, world, request) as folder:
+        loop = Loop(stepper, scheduler, settings, folder)
+        loop.start(overwrite)
+        if overwrite and loop.history and speak:
+            print(
+                f"Continuing after epoch {len(loop.history):,}, since this same request began the "
+                f"run in {out}. To start again, delete its {checkpoints.NAME}.",
+                file=sys.stderr,
+            )
+        if has_validation and not loop.history:
+            with randomness.seeded(seed, world.device):
+                validate()  # a fault in the data should not cost an epoch
+        with devices.fastest_convolutions():
+            cause = loop.train(validate if has_validation else None, speak, limit)
     ensemble.zero_grad()
     run = run_of(ensemble, method, settings, loop.history, loop.outcome)
     if not run.finished:
+        would_restart = overwrite and run.history and folder and folder.request is None
+        advice = "Call fit without overwrite=True" if would_restart else "Run the same again"
         warn(
             f"The run in {out} is unfinished: {cause} stopped it after {len(run.history):,} of "
-            f"{count(epochs, 'epoch')}. Run the same again to continue it.",
+            f"{count(epochs, 'epoch')}. {advice} to continue it.",
             UnfinishedRun,
         )
     elif warning := method._warning(run.diagnostics):
@@ -220,6 +235,14 @@ def _time_limit(given: float | str | TimeLimit | None, out: object) -> TimeLimit
             option="time_limit",
         )
     return given if isinstance(given, TimeLimit) else TimeLimit(given)
+
+
+def _held(
+    out: str | os.PathLike[str] | None, world: distributed.World, request: str | None
+) -> AbstractContextManager[RunFolder | None]:
+    if out is None or isinstance(out, RunFolder):  # the command holds its folder for longer
+        return nullcontext(out)
+    return RunFolder(Path(out), world, request).held()
 
 
 def _check_method(

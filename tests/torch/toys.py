@@ -1,9 +1,11 @@
 """Small problems and networks. As a script, it trains one of them: in the folder and way named."""
 
 import itertools
+import multiprocessing
 import os
 import signal
 import sys
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from torch import nn
 
 from pacdiag.torch import UnfinishedRun, fit, load_run
 from pacdiag.torch.engine import loop
+from tests.helpers import refused
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 
@@ -68,7 +71,21 @@ def interrupted(monkeypatch, steps, work):
             work()
 
 
+@contextmanager
+def full_disk(room=0):
+    """Let no file grow beyond this many bytes. Unlike permissions, this holds for root too."""
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def _killed_while_saving(folder):
+    train(perceptron, problem(), epochs=1, progress=True)
+    multiprocessing.set_start_method("spawn")  # which a progress bar must have left open
     calls, sync = iter(range(2)), os.fsync
     os.fsync = lambda f: os.kill(os.getpid(), signal.SIGKILL) if next(calls) else sync(f)
     stateful(out=folder)
@@ -97,6 +114,8 @@ def _distributed(folder):
     with pytest.warns(UnfinishedRun, match="SIGTERM"):
         assert not run(augment=signalled).finished
     assert_same_weights(run(augment=signalled), load_run(f"{folder}/ensemble", perceptron))
+    with refused("unusable_folder"):  # in both processes, though only the first looks
+        run(out=f"{folder}/stopped/checkpoint.safetensors")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from pacdiag._errors import InputError
-from pacdiag._storage import written_atomically
 from pacdiag._versions import StoredFormat
 
 FORMAT = StoredFormat("checkpoint")
@@ -31,8 +30,8 @@ class Log(list[Any]):
         self.encoded: list[Any] = []
 
 
-def write(folder: Path, state: Mapping[str, Any]) -> None:
-    """Replace the folder's checkpoint with nested dicts, lists and tuples of tensors and values.
+def serialised(state: Mapping[str, Any]) -> bytes:
+    """Return the file that stores nested dicts, lists and tuples of tensors and values.
 
     A tensor that is in several places, as a backbone that the members share is, is stored once.
     """
@@ -41,8 +40,7 @@ def write(folder: Path, state: Mapping[str, Any]) -> None:
     paths = [path for path, _ in found.values()]
     tensors = dict(zip(paths, on_host([tensor for _, tensor in found.values()]), strict=True))
     tensors["json"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
-    with written_atomically(folder / NAME) as stream:
-        stream.write(safetensors.torch.save(tensors))
+    return safetensors.torch.save(tensors)
 
 
 def on_host(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -81,6 +79,17 @@ def _encoded(value: Any, path: str, tensors: dict[int, tuple[str, Tensor]]) -> A
     )
 
 
+def is_ours(path: Path) -> bool:
+    """Say whether a file began as a checkpoint, however damaged it is now, or is empty."""
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(64)
+    except OSError:
+        return False
+    # Eight bytes give the length of the header, which lists the tensors by their paths.
+    return not start or start[8:].startswith(b'{"run/')
+
+
 def contents(folder: Path) -> bytes:
     """Return the checkpoint's bytes, or no bytes if there is no checkpoint."""
     path = folder / NAME
@@ -95,7 +104,7 @@ def contents(folder: Path) -> bytes:
 
 
 def parse(data: bytes, folder: Path) -> dict[str, Any]:
-    """Return the state that `write` stored. A damaged or newer file raises `InputError`."""
+    """Return the state that `serialised` stored. A damaged or newer file raises `InputError`."""
     try:
         tensors = safetensors.torch.load(data)
         stored = json.loads(tensors["json"].numpy().tobytes())

@@ -3,7 +3,7 @@
 import sys
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
+from pacdiag._errors import InputError
 from pacdiag._progress import Bar
-from pacdiag._storage import make_folder
 from pacdiag._time_limits import TimeLimit
 from pacdiag._words import number
 from pacdiag.measures.decomposition import Decomposition
 from pacdiag.torch.engine import checkpoints, optimizers, randomness, resuming
+from pacdiag.torch.engine.folders import RunFolder
 from pacdiag.torch.engine.history import Epoch
 from pacdiag.torch.engine.method import Stepper
 from pacdiag.torch.engine.modules import trainable
@@ -25,6 +26,8 @@ from pacdiag.torch.engine.stopping import Stop
 
 #: Reading the losses waits for the device, so it is done only this often.
 _STEPS_BETWEEN_READS = 100
+_SAVE_EVERY_EPOCH_ON = ("cpu",)
+_MOST_SHARE_FOR_SAVING = 0.05
 _Validate = Callable[[], Decomposition] | None
 
 
@@ -43,33 +46,60 @@ class Loop:
         stepper: Stepper,
         scheduler: LRScheduler | None,
         settings: dict[str, Any],
-        folder: Path | None,
+        folder: RunFolder | None,
     ) -> None:
         self._stepper, self._scheduler = stepper, scheduler
         self._settings, self._folder = settings, folder
         self._plan, self._world = stepper.plan, stepper.plan.world
         self.history: list[Epoch] = []
         self._stored_history = checkpoints.Log()
-        self._steps_done = 0
+        self._steps_done = self._epochs_saved = 0
+        self._saved_at, self._seconds_to_save = time.monotonic(), 0.0
         self._mid_epoch = False
         #: The members' weights and the diagnostics, once a method that draws them has finished.
         self.outcome: dict[str, Any] | None = None
 
     def start(self, overwrite: bool) -> None:
-        """Take up the folder's checkpoint, if there is one. Another run's raises `InputError`."""
-        folder, stepper = self._folder, self._stepper
+        """Take up the folder's checkpoint, if there is one, and change nothing in the folder.
+
+        Another run's checkpoint raises `InputError`, and so does a folder that cannot be saved to.
+        """
+        folder = self._folder
         if folder is None:
             return
-        data = b""
-        if self._world.rank == 0:
-            make_folder(folder)
-            if not overwrite:
-                data = checkpoints.contents(folder)
-        data = self._world.from_first(data)
-        if not data:
-            return
+        state = self._begun_by_this_request(folder) if overwrite else folder.read()
+        if state is not None:
+            try:
+                self._resume(state, folder.path)
+            except InputError as error:
+                if not overwrite:
+                    raise
+                raise InputError(
+                    f"{folder} holds an unfinished run with the same settings but another schedule "
+                    f"or network. Delete its {checkpoints.NAME}, or use another folder.",
+                    code=error.code,
+                    file=str(folder),
+                ) from None
+        if len(self.history) < self._plan.epochs:
+            folder.check_writable()
 
-        state = checkpoints.parse(data, folder)
+    def _begun_by_this_request(self, folder: RunFolder) -> dict[str, Any] | None:
+        """Return the state of an incomplete run, if the same call with ``overwrite`` began it."""
+        if folder.request is None:
+            return None
+        try:
+            state = folder.read()
+            if state is None or state.get("request") != folder.request:
+                return None
+            method = self._stepper.method
+            resuming.check_same_run(state["settings"], self._settings, method, folder.path)
+        except InputError:  # damaged, or another run: what overwriting is for
+            return None
+        is_complete = len(state["history"]) == self._plan.epochs and folder.has_results()
+        return None if is_complete else state
+
+    def _resume(self, state: Mapping[str, Any], folder: Path) -> None:
+        stepper = self._stepper
         resuming.check_same_run(state["settings"], self._settings, stepper.method, folder)
         history = resuming.restore(stepper.ensemble, state, folder)
         # Replaying the schedule works for any scheduler, even one whose state holds functions.
@@ -81,11 +111,12 @@ class Loop:
                 self._record(epoch)
         resuming.restore_stepper(stepper, state, folder)
         self.outcome = state.get("outcome")
+        self._epochs_saved = len(history)
 
     def train(self, validate: _Validate, progress: bool, limit: TimeLimit | None) -> str | None:
-        """Run the epochs that are left, and save after each. Return what stopped them, if anything.
+        """Run the epochs that are left, and return what stopped them, if anything.
 
-        A run that is stopped is left with the weights of its last whole epoch.
+        A run that is stopped is left with the weights and history of its checkpoint.
         """
         if len(self.history) == self._plan.epochs:
             return None
@@ -107,6 +138,7 @@ class Loop:
         with Bar(total=total, initial=self._steps_done, unit="step", disable=hidden) as bar:
             for index in range(len(self.history), epochs):
                 if stop.before_epoch():
+                    self._save()
                     return
                 started, self._mid_epoch = time.monotonic(), True
                 epoch = None
@@ -119,11 +151,11 @@ class Loop:
                     return
                 if epoch.epoch == epochs:
                     self._finish()
-                trained = time.monotonic()
                 self._record(epoch)
-                self._save()
-                saved, self._mid_epoch = time.monotonic(), False
-                stop.epoch_saved(saved - started, saved - trained)
+                seconds, self._mid_epoch = time.monotonic() - started, False
+                if self._checkpoint_is_due():
+                    self._save()
+                stop.epoch_done(seconds, self._seconds_to_save)
                 summary = f"epoch {epoch.epoch}/{epochs}, loss {number(epoch.train_loss)}"
                 if validate:
                     summary += f", validation {number(epoch.validation_loss)}"
@@ -134,15 +166,13 @@ class Loop:
     def _changing_tensors(self) -> list[Tensor]:
         return [*trainable(self._stepper.ensemble), *self._stepper.ensemble.buffers()]
 
-    def _undo_epoch(self, folder: Path, start: Sequence[Tensor]) -> None:
-        """Go back to the checkpoint's weights or, before there is one, to those at the start.
+    def _undo_epoch(self, folder: RunFolder, start: Sequence[Tensor]) -> None:
+        """Go back to the checkpoint or, before there is one, to the weights at the start.
 
         The next call may be given this very ensemble, and must find it as an unbroken run did.
         """
-        if self.history:
-            data = checkpoints.contents(folder) if self._world.rank == 0 else b""
-            state = checkpoints.parse(self._world.from_first(data), folder)
-            resuming.restore(self._stepper.ensemble, state, folder)
+        if self.history and (state := folder.read()):
+            self.history = resuming.restore(self._stepper.ensemble, state, folder.path)
             return
         for tensor, first in zip(self._changing_tensors(), start, strict=True):
             tensor.detach().copy_(first)
@@ -218,8 +248,8 @@ class Loop:
                 raise self._diverged(f"Member {m}'s weights are not finite after step {step:,}")
 
     def _diverged(self, what: str) -> TrainingDiverged:
-        done = len(self.history)
-        kept = f" {self._folder} keeps epoch {done}." if self._folder and done else ""
+        done, saved = len(self.history), self._epochs_saved
+        kept = f" {self._folder} keeps epoch {saved}." if saved else ""
         return TrainingDiverged(
             f"{what}, in epoch {done + 1}.{kept} Look for NaN in the data, or try a lower rate."
         )
@@ -238,12 +268,27 @@ class Loop:
                 "certificate": stepper.certificate.to_dict() if stepper.certificate else None,
             }
 
+    def _checkpoint_is_due(self) -> bool:
+        """Say whether to save the epoch that has just ended.
+
+        A GPU may train an epoch in the time that saving takes, and then only some are saved.
+        """
+        if self._world.device.type in _SAVE_EVERY_EPOCH_ON or self._world.size > 1:
+            return True
+        is_last = len(self.history) == self._plan.epochs
+        waited = time.monotonic() - self._saved_at
+        return is_last or waited >= self._seconds_to_save / _MOST_SHARE_FOR_SAVING
+
     def _save(self) -> None:
-        if self._folder is not None and self._world.rank == 0:
-            state = {
-                "settings": self._settings,
-                "history": self._stored_history,
-                **resuming.state_of(self._stepper),
-                "outcome": self.outcome,
-            }
-            checkpoints.write(self._folder, state)
+        if self._folder is None or self._epochs_saved == len(self.history):
+            return
+        started = time.monotonic()
+        state = {
+            "settings": self._settings,
+            "history": self._stored_history,
+            **resuming.state_of(self._stepper),
+            "outcome": self.outcome,
+        }
+        self._folder.save(state)
+        self._epochs_saved, self._saved_at = len(self.history), time.monotonic()
+        self._seconds_to_save = self._saved_at - started

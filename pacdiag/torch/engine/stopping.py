@@ -31,7 +31,7 @@ class Stop:
         #: "SIGTERM" or "the time limit", once the answer has been yes.
         self.cause: str | None = None
         self._terminated = self._warned = False
-        self._epochs_saved = 0
+        self._epochs_done = 0
         self._seconds_per_epoch = self._seconds_to_save = 0.0
         self._steps_between_votes = self._steps_to_vote = 1
         self._last_vote = time.monotonic()
@@ -69,14 +69,14 @@ class Stop:
     def _note_sigterm(self, *_: object) -> None:
         self._terminated = True
 
-    def epoch_saved(self, seconds: float, seconds_to_save: float) -> None:
-        """Learn how long an epoch takes, with its checkpoint, and how long the checkpoint takes."""
+    def epoch_done(self, seconds: float, seconds_to_save: float) -> None:
+        """Learn how long an epoch and a checkpoint take. The first epoch must have been saved."""
         if self._limit is not None:
             self._limit._has_progress = True
-        if self._epochs_saved:  # the first is no guide, since it may have compiled for minutes
-            self._seconds_per_epoch = seconds
+        if self._epochs_done:  # the first is no guide, since it may have compiled for minutes
+            self._seconds_per_epoch = seconds + seconds_to_save
         self._seconds_to_save = seconds_to_save
-        self._epochs_saved += 1
+        self._epochs_done += 1
 
     def before_epoch(self) -> bool:
         """Say whether to stop, because another epoch like the last would not end in time."""

@@ -60,7 +60,9 @@ def test_a_process_killed_while_it_saves(tmp_path):
     done = subprocess.run([sys.executable, toys.__file__, "killed", tmp_path])
     assert done.returncode == -signal.SIGKILL
     assert len(load_run(tmp_path, partial(normalised, 0.3)).history) == 1
+    assert len(list(tmp_path.glob(".*.partial"))) == 1
     assert_same_weights(stateful(out=tmp_path), stateful())
+    assert list(tmp_path.glob(".*.partial")) == []
 
 
 def test_a_finished_run_is_never_overwritten_unasked(tmp_path):
@@ -119,8 +121,7 @@ def test_damaged_pickled_and_newer_checkpoints_are_refused(tmp_path, monkeypatch
 
 def test_a_log_is_stored_as_a_list_and_each_item_is_encoded_once(tmp_path):
     def stored(rows):
-        checkpoints.write(tmp_path, {"rows": rows})
-        return checkpoints.contents(tmp_path)
+        return checkpoints.serialised({"rows": rows})
 
     rows = [{"loss": math.inf, 3: (1, "é")}, [None, True]]
     log = checkpoints.Log(rows[:1])
@@ -131,9 +132,9 @@ def test_a_log_is_stored_as_a_list_and_each_item_is_encoded_once(tmp_path):
     assert checkpoints.parse(stored(log), tmp_path) == {"rows": rows}
 
 
-def test_state_that_is_no_plain_data_is_refused(tmp_path):
+def test_state_that_is_no_plain_data_is_refused():
     with refused("unstorable_state", field="run/method/0"):
-        checkpoints.write(tmp_path, {"method": [print]})
+        checkpoints.serialised({"method": [print]})
 
 
 def test_a_subclass_of_ensemble_gets_its_own_tensors_back(tmp_path):

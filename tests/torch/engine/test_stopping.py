@@ -9,6 +9,8 @@ import pytest
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from pacdiag.torch import Ensemble, TimeLimit, UnfinishedRun, load_run, predict
+from pacdiag.torch.engine import loop
+from pacdiag.torch.engine.folders import RunFolder
 from tests.helpers import refused
 from tests.torch.toys import assert_same_weights, normalised, perceptron, problem, stateful, train
 
@@ -86,6 +88,27 @@ def test_a_shared_limit_is_not_overrun_for_the_second_run(tmp_path, clock):
     with pytest.warns(UnfinishedRun, match="after 0 of 3"):
         stateful(out=tmp_path / "b", time_limit=limit)
     assert clock.now == 3 * STEPS + 2
+
+
+def test_quick_epochs_on_an_accelerator_are_not_all_saved(tmp_path, clock, handled, monkeypatch):
+    save, saved = RunFolder.save, []
+
+    def slow_save(folder, state):
+        clock.now += 0.625  # a twentieth of 2.5 epochs
+        saved.append(len(state["history"]))
+        save(folder, state)
+
+    monkeypatch.setattr(loop, "_SAVE_EVERY_EPOCH_ON", ())
+    monkeypatch.setattr(RunFolder, "save", slow_save)
+    run = partial(stateful, epochs=12, out=tmp_path)
+    with pytest.warns(UnfinishedRun):  # between epochs, so the last is saved
+        assert len(run(time_limit=5.9 * STEPS).history) == 5
+    clock.now, clock.events = 0, {STEPS + 0.625 + STEPS + 2: terminate}
+    with pytest.warns(UnfinishedRun):  # in the eighth, so the seventh is lost too
+        assert len(run().history) == 6
+    clock.events = {}
+    assert_same_weights(run(), stateful(epochs=12))
+    assert saved == [1, 4, 5, 6, 7, 10, 12]
 
 
 def test_a_limit_needs_a_folder():
