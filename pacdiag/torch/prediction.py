@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pacdiag._errors import InputError, check_count
+from pacdiag._errors import InputError, check_count, warn
 from pacdiag._notes import Note
 from pacdiag._storage import written_atomically
+from pacdiag._words import count
 from pacdiag.files.formats.usual_names import GROUPED_BY
 from pacdiag.predictions.assemble import assemble
 from pacdiag.predictions.predictions import Predictions
@@ -25,6 +26,7 @@ from pacdiag.torch.engine.exactness import full_float32
 from pacdiag.torch.engine.inputs import Inputs, each, no_examples
 from pacdiag.torch.engine.likelihoods import gaussian_parts, widened
 from pacdiag.torch.engine.modules import evaluating, float_type, tried_output
+from pacdiag.torch.engine.stopping import UnfinishedRun
 from pacdiag.torch.engine.tasks import Task, task_named
 from pacdiag.torch.runs import Run
 
@@ -84,7 +86,7 @@ def predict(
         task = task or members.task
         ignore_label = members.ignore_label if ignore_label is None else ignore_label
         class_axis = members.class_axis if class_axis is None else class_axis
-        members = members.members
+        members = _members_of(members)
     class_axis = -1 if class_axis is None else class_axis
     chosen_task = task_named(task or "classification", ignore_label, class_axis)
     named = _named(members)
@@ -178,6 +180,14 @@ def _label_rows(labels: Tensor, output: Tensor, task: Task) -> Tensor:
             shape=tuple(output.shape),
         )
     return labels.flatten()
+
+
+def _members_of(run: Run) -> Ensemble:
+    members = run.members  # raises if there are none yet
+    if not run.finished:
+        epochs = count(len(run.history), "epoch")
+        warn(f"These predictions are from an unfinished run, after {epochs}.", UnfinishedRun)
+    return members
 
 
 def _named(members: Any) -> dict[str, nn.Module]:

@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_VOTES = 0.5
 
 
 class UnfinishedRun(RuntimeWarning):
-    """`fit` stopped before the last epoch, at its time limit or on SIGTERM."""
+    """`fit` stopped before the last epoch, or `predict` was given a run that had."""
 
 
 class Stop:

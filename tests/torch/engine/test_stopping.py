@@ -61,6 +61,8 @@ def test_a_run_stops_before_an_epoch_that_would_not_fit_and_ends_as_an_unbroken_
     assert clock.now == 3 * STEPS
     assert (first.finished, load_run(tmp_path, partial(normalised, 0.3)).finished) == (False, False)
     assert repr(first) == "<Unfinished run of 'ensemble': 3 members after 3 epochs>"
+    with pytest.warns(UnfinishedRun, match="after 3 epochs"):
+        predict(first, problem())
     last = run()
     assert (last.finished, load_run(tmp_path, partial(normalised, 0.3)).finished) == (True, True)
     assert_same_weights(last, stateful(epochs=5))
