@@ -14,6 +14,8 @@ from torch import nn
 from pacdiag.torch import Ensemble
 from pacdiag.torch.engine import devices
 from tests.torch import device_checks
+from tests.torch.device_checks.harness import steps_never_wait
+from tests.torch.device_checks.results import keeps_full_float32
 from tests.torch.simulated import accelerator
 from tests.torch.simulated.accelerator import Waited
 from tests.torch.toys import perceptron, problem, train
@@ -66,7 +68,7 @@ class _Planted(nn.Module):
 
 def _train_with(action):
     networks = Ensemble(lambda: nn.Sequential(_Planted(action), perceptron()), 2, vectorize=False)
-    with device_checks.steps_never_wait(SIMULATED):
+    with steps_never_wait(SIMULATED):
         train(networks, problem(40), members=2, epochs=1, device=SIMULATED.name)
 
 
@@ -87,7 +89,7 @@ def catches_tf32(where, module):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(f"pacdiag.torch.{module}.full_float32", nullcontext)
         with pytest.raises(AssertionError, match="digits"):
-            device_checks.keeps_full_float32(SIMULATED, where)
+            keeps_full_float32(SIMULATED, where)
 
 
 CASES = {
