@@ -9,6 +9,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from pacdiag._errors import InputError
+
 
 class World(NamedTuple):
     """This process among those that train together. Alone, every method does nothing."""
@@ -73,6 +75,13 @@ def join(device: torch.device) -> World:
     if not dist.is_initialized():
         if int(os.environ.get("WORLD_SIZE", "1")) == 1:
             return World(0, 1, device)
+        if device.type == "mps":
+            raise InputError(
+                "Several processes cannot add up their gradients on MPS. Leave the device out, to "
+                "use the CPU, or train without torchrun.",
+                code="bad_option",
+                option="device",
+            )
         if device.type == "cuda":
             torch.cuda.set_device(device)
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")

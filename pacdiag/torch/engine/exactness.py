@@ -17,7 +17,8 @@ import torch
 def full_float32(device: torch.device) -> Iterator[None]:
     """Keep all of float32's digits in products and convolutions, and then restore every switch.
 
-    The switches belong to the process, so other threads are affected meanwhile.
+    The switches belong to the process, so other threads are affected meanwhile. On a GPU, while
+    cuDNN's switches are still at torch 2.13's defaults, ``cudnn.allow_tf32`` cannot be read inside.
     """
     backends: Any = torch.backends
     with ExitStack() as undo:

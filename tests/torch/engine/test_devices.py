@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from pacdiag.torch.engine import devices
+from pacdiag.torch.engine import devices, distributed
+from tests.helpers import refused
 
 
 def test_several_processes_on_a_mac_use_the_cpu(monkeypatch):
@@ -11,6 +12,8 @@ def test_several_processes_on_a_mac_use_the_cpu(monkeypatch):
     assert devices._fastest_kind() == "mps"
     monkeypatch.setenv("WORLD_SIZE", "2")
     assert devices.choose_device(None) == torch.device("cpu")
+    with refused("bad_option", option="device", saying="without torchrun"):
+        distributed.join(torch.device("mps"))
 
 
 @pytest.mark.gpu
