@@ -118,6 +118,7 @@ def _train(
         schedule=one_cycle if plan.schedule == "one-cycle" else plan.schedule,
         augment=data.augment,
         seed=seed,
+        compile=budget == "paper" and torch.cuda.is_available(),  # it pays over 24,500 steps
         out=out,
         time_limit=time_limit,
     )

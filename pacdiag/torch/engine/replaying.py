@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, treespec_pprint
 
 from pacdiag._errors import InputError, warn
 from pacdiag.torch.engine import optimizers
@@ -251,10 +251,9 @@ def _tensors(tree: Any) -> list[Tensor]:
 
 def _shapes(batch: Batch) -> Hashable:
     """Return all of a batch that a graph holds fixed."""
-    return tuple(
-        (leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else repr(leaf)
-        for leaf in tree_leaves(batch)
-    )
+    leaves, layout = tree_flatten(batch)
+    parts = ((leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
+    return treespec_pprint(layout), *parts
 
 
 def _vector(tensors: Sequence[Tensor | None]) -> Tensor:

@@ -114,6 +114,35 @@ def test_batches_from_a_loader_are_replayed(run, calls):
     assert_same_run(replayed, run(convolutional, loader, cuda_graphs=False))
 
 
+class Tagger(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(5, 3)
+
+    def forward(self, tokens, weights):
+        return {"logits": self.table(tokens) * weights[..., None]}
+
+
+@pytest.mark.parametrize("method", ["ensemble", "second-order"])
+def test_keywords_in_any_order_and_ignored_labels_are_replayed(run, calls, method):
+    tokens, weights = torch.randint(5, (2, 80, 4), generator=torch.Generator().manual_seed(0))
+    labels = torch.where(weights > 0, tokens % 3, -100)
+    entries = list({"tokens": tokens, "weights": weights, "labels": labels}.items())
+    batches = [
+        {key: values[start : start + 20] for key, values in entries[::order]}
+        for start, order in [(0, 1), (20, -1), (40, 1), (60, -1)]
+    ]
+    loader = DataLoader(batches, batch_size=None)
+
+    def trained(cuda_graphs):
+        ensemble = Ensemble(Tagger, 3, vectorize=False)
+        return run(ensemble, loader, method=method, ignore_label=-100, cuda_graphs=cuda_graphs)
+
+    replayed = trained(True)
+    assert calls["differentiate"] < 16
+    assert_same_run(replayed, trained(False))
+
+
 @pytest.mark.parametrize(
     "options",
     [
