@@ -33,8 +33,8 @@ class Ensemble(nn.Module):
     vectorize : bool, optional
         Run all members in one call, through `torch.vmap`, or one after another. The results are the
         same up to rounding and dropout's masks. By default the first call chooses: a loop if vmap
-        cannot run the members; otherwise the faster way, which is timed on a GPU, and on a CPU
-        follows from the model so that runs repeat exactly.
+        cannot run the members; otherwise the faster way. On a CPU and in a CUDA graph that follows
+        from the model, so that runs repeat. Elsewhere it is timed.
 
     Examples
     --------
@@ -69,7 +69,7 @@ class Ensemble(nn.Module):
         _check_distinct(networks)
         self.members = nn.ModuleList(networks)
         self.vectorize = vectorize
-        self._settled = False
+        self._settled = self._vectorizes_by_choice = False
         hold_still(networks)
 
     @classmethod
@@ -102,20 +102,27 @@ class Ensemble(nn.Module):
         run = run_stacked if self.vectorize else run_looped
         return run(list(self.members), inputs, per_member)
 
-    def _settle(self, batch: Inputs) -> None:
-        """Choose how to run, leaving the members and the random state as they were."""
-        if self.vectorize is not False:
-            self.vectorize = self._should_vectorize(batch)
+    def _settle(self, batch: Inputs, *, in_graph: bool = False) -> None:
+        """Choose how to run, leaving the members and the random state as they were.
+
+        An earlier choice to vectorise is made again, since it may not hold in another precision.
+        """
+        wanted = None if self._vectorizes_by_choice and self.vectorize else self.vectorize
+        if wanted is not False:
+            self.vectorize = self._should_vectorize(batch, wanted, in_graph)
+        self._vectorizes_by_choice = wanted is None and bool(self.vectorize)
         self._settled = True
 
-    def _should_vectorize(self, batch: Inputs) -> bool:
+    def _should_vectorize(self, batch: Inputs, wanted: bool | None, in_graph: bool) -> bool:
         members, device = list(self.members), tensors_of(batch)[0].device
-        on_cpu = device.type == "cpu"
-        if self.vectorize is None and on_cpu and (len(members) == 1 or is_heavy(members[0])):
+        # A timing would keep runs on a CPU from repeating exactly, and would mostly measure the
+        # cost of launching kernels, which a graph does not have.
+        by_rule = device.type == "cpu" or in_graph
+        if wanted is None and by_rule and (len(members) == 1 or is_heavy(members[0])):
             return False
         with randomness.seeded(0, device), torch.inference_mode(False):
             obstacle = trials.obstacle(members, batch)
-            if obstacle and self.vectorize:
+            if obstacle and wanted:
                 raise InputError(
                     f"These members cannot be vectorised: {obstacle}. Leave vectorize out.",
                     code="not_vectorizable",
@@ -123,7 +130,7 @@ class Ensemble(nn.Module):
                 )
             if obstacle:
                 return False
-            if self.vectorize or on_cpu:  # a CPU is never timed, so that runs repeat exactly
+            if wanted or by_rule:
                 return True
             return trials.is_faster(members, batch)
 

@@ -75,7 +75,8 @@ class Stepper:
             plan.precision, self._device, ensemble[0], task.classifies
         )
         self.feeder = Feeder(source, task, ensemble[0], plan.world, unbiased=method._bayesian)
-        self._rehearse()
+        in_graph = self._wants_graphs()
+        self._rehearse(in_graph)
 
         self.prior_sd = plan.prior_sd or method._prior_sd()
         self._decay = 1 / (self.feeder.n_labels * self.prior_sd**2) if self.prior_sd else 0.0
@@ -87,7 +88,9 @@ class Stepper:
         self.optimizer = self._new_optimizer()
         self.scaler = torch.amp.GradScaler(self._device.type, enabled=self._half == torch.float16)
         self.runner = self._new_runner()
-        self._replayer = self._new_replayer()
+        self._replayer = None
+        if in_graph:
+            self._replayer = Replayer(self, self._device, required=bool(plan.cuda_graphs))
 
     # The run as a whole.
 
@@ -220,13 +223,13 @@ class Stepper:
         if not trainable(self.ensemble):
             raise InputError("The networks have no parameters to train.", code="nothing_to_train")
 
-    def _rehearse(self) -> None:
+    def _rehearse(self, in_graph: bool) -> None:
         """Try a batch, to refuse what does not fit and to choose how the members run."""
         batch = next(self.source.epoch(0, 1))
         inputs = self._augmented([self.feeder.moved(batch.inputs[0])])[0]
         self.feeder.rehearse(inputs, values_of(batch.labels[0]))
         with self._autocast():
-            self.ensemble._settle(inputs)
+            self.ensemble._settle(inputs, in_graph=in_graph)
         has_images = any(tensor.ndim == 4 for tensor in tensors_of(inputs))
         if has_images and not self.ensemble.vectorize and self._device.type != "mps":
             trials.try_channels_last(list(self.ensemble), inputs)
@@ -252,7 +255,8 @@ class Stepper:
             runner.compile(self.plan.compile, fixed_shapes=self.source.tensors is not None)
         return runner
 
-    def _new_replayer(self) -> Replayer | None:
+    def _wants_graphs(self) -> bool:
+        """Say whether to try CUDA graphs. If they are required and ruled out, raise."""
         wanted, obstacle = self.plan.cuda_graphs, None
         if not capturing.is_available(self._device):
             obstacle = f"the device is {self._device.type}"
@@ -262,9 +266,7 @@ class Stepper:
             obstacle = f"{self.method.name} decides part of each step in Python"
         if wanted and obstacle:
             raise no_graphs(obstacle)
-        if obstacle or wanted is False:
-            return None
-        return Replayer(self, self._device, required=bool(wanted))
+        return obstacle is None and wanted is not False
 
 
 @dataclasses.dataclass(frozen=True)

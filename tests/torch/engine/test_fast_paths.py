@@ -98,7 +98,9 @@ def half_into_batch_norm():
 
 def test_vectorising_is_tried_in_the_precision_of_the_step():
     run = partial(train, train=DATA, precision="bfloat16")
-    assert run(half_into_batch_norm, precision="float32").members.vectorize
+    first = run(half_into_batch_norm, precision="float32").members
+    assert first.vectorize
+    assert not run(first).members.vectorize  # that was no order of the user's
     looped = run(Ensemble(half_into_batch_norm, 3, vectorize=False))
     assert_same_weights(run(half_into_batch_norm), looped)
     with refused("not_vectorizable"):
