@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from pacdiag._errors import InputError, check_choice
+from pacdiag._errors import check_choice
 from pacdiag._notes import Note
 from pacdiag._types import KINDS, Array, Kind
 from pacdiag._words import some
@@ -14,6 +14,7 @@ from pacdiag.files.align import align_rows, row_ids, settle_headers
 from pacdiag.files.checks import dependence_warnings, in_sample_warnings, order_warnings
 from pacdiag.files.classes import in_class_order
 from pacdiag.files.formats import usual_names
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.labels import Labels, read_groups, read_labels
 from pacdiag.files.members import kind_notes, read_masks, read_members
 from pacdiag.files.opening import open_inputs
@@ -101,7 +102,7 @@ def load(
         labels_keys=_listed(labels_key),
         id_key=id_key,
         member_key=member_key,
-        encoding=None if encoding is None else _checked_encoding(encoding),
+        file_options=FileOptions(encoding=encoding),
     )
     notes: list[Note] = []
     inputs, warnings = settle_headers(open_inputs(files, options, notes), options)
@@ -152,18 +153,6 @@ def load(
 
 def _listed(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names or ()))
-
-
-def _checked_encoding(encoding: str) -> str:
-    try:
-        "a".encode(encoding)
-    except (LookupError, TypeError, ValueError):
-        raise InputError(
-            f"encoding (--encoding) must name an encoding, such as 'cp1251'; got {encoding!r}.",
-            code="bad_option",
-            option="encoding",
-        ) from None
-    return encoding
 
 
 def _from_label_columns(

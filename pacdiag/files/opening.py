@@ -83,7 +83,7 @@ def _flatten(given: Any, name: str | None, notes: list[Note]) -> Iterator[_Given
 def _open(source: Any, frame_title: str, options: Options) -> Sequence[ArrayFile]:
     if is_frame(source):
         return [from_frame(source, Path(frame_title))]
-    return open_file(source, options.encoding)
+    return open_file(source, options.file_options)
 
 
 def _open_for(purpose: Literal["labels", "groups"], given: Any, options: Options) -> list[Input]:

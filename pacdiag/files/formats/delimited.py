@@ -22,6 +22,7 @@ from pacdiag.files.formats.grid import (
     find_grid,
     totals_word,
 )
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.splitting import Splitter
 from pacdiag.files.formats.table import Table
 from pacdiag.files.formats.text import read_text
@@ -64,8 +65,8 @@ class _Rescanner:
         )
 
 
-def read(path: Path, encoding: str | None) -> list[Table]:
-    text, encoding_notes = read_text(path, encoding)
+def read(path: Path, options: FileOptions) -> list[Table]:
+    text, encoding_notes = read_text(path, options)
     text = text.rstrip("\x1a")  # the end-of-file mark of DOS
     text = text.replace("\0", "\ufffd")  # pandas would end the cell there, and read 0.5\0 as 0.5
     separator = dialect.find_separator(text)

@@ -11,6 +11,7 @@ from pacdiag._errors import InputError, needing_extra
 from pacdiag._types import Array
 from pacdiag.files.formats import raw
 from pacdiag.files.formats.array_file import ArrayFile, Entry, reading
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.predictions.lazy import Index, lazy
 from pacdiag.predictions.limits import check_limit
 
@@ -26,7 +27,7 @@ def open_hdf5(path: Path) -> Any:
     return h5py.File(path, "r")
 
 
-def read(path: Path, encoding: str | None) -> list[ArrayFile]:
+def read(path: Path, options: FileOptions) -> list[ArrayFile]:
     shapes = dataset_shapes(path)
     if any(key.endswith(("block0_values", "_i_table/index/indices")) for key in shapes):
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any
 from pacdiag._errors import InputError
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.objects import Field, by_field, from_objects
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.suffixes import suffix_of
 from pacdiag.files.formats.table import Table
 from pacdiag.files.formats.text import read_text
@@ -17,9 +18,9 @@ _ADVICE = (
 )
 
 
-def read(path: Path, encoding: str | None) -> list[Table]:
+def read(path: Path, options: FileOptions) -> list[Table]:
     """Read one object per line, one list of objects, or one object that holds the columns."""
-    text, notes = read_text(path, encoding)
+    text, notes = read_text(path, options)
     saved, lines = _parse(text, path)
     if isinstance(saved, dict) and suffix_of(path) == ".json":
         if not (fields := _fields_of_object(saved)):

@@ -11,6 +11,7 @@ from pacdiag._errors import InputError, needing_extra
 from pacdiag._types import Array
 from pacdiag.files.formats import hdf5, raw
 from pacdiag.files.formats.array_file import ArrayFile, Entry
+from pacdiag.files.formats.options import FileOptions
 
 _LIKELIHOODS = "log_likelihood"
 #: The datasets that tell ArviZ's files from other HDF5 files, under any suffix.
@@ -26,7 +27,7 @@ def is_netcdf(path: Path, start: bytes) -> bool:
         return "_NCProperties" in file.attrs or any(mark in file for mark in _ARVIZ_MARKS)
 
 
-def read(path: Path, encoding: str | None) -> list[ArrayFile]:
+def read(path: Path, options: FileOptions) -> list[ArrayFile]:
     """Return ArviZ's log-likelihoods as [draws, observations], or else all the variables."""
     with path.open("rb") as stream:
         if stream.read(3) == b"CDF":

@@ -11,6 +11,7 @@ import numpy as np
 from pacdiag._types import Array
 from pacdiag.files.formats import raw
 from pacdiag.files.formats.array_file import ArrayFile, Entry
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.predictions.limits import check_limit
 
 _MOST_DEFLATION = 1032
@@ -31,14 +32,14 @@ def is_npz(path: Path, start: bytes) -> bool:
     return start.startswith(b"PK")
 
 
-def read_npy(path: Path, encoding: str | None) -> list[ArrayFile]:
+def read_npy(path: Path, options: FileOptions) -> list[ArrayFile]:
     with path.open("rb") as stream:
         header = _read_header(stream, path.stat().st_size, path)
     read = None if header.dtype.hasobject else partial(_read_in_place, path, 0, header)
     return [ArrayFile(path, {"": Entry(header.shape, read)})]
 
 
-def read_npz(path: Path, encoding: str | None) -> list[ArrayFile]:
+def read_npz(path: Path, options: FileOptions) -> list[ArrayFile]:
     entries = {}
     with zipfile.ZipFile(path) as archive:
         check_limit("arrays", len(archive.infolist()), path)

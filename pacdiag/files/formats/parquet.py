@@ -4,11 +4,12 @@ from pathlib import Path
 
 from pacdiag._errors import needing_extra
 from pacdiag.files.formats.frames import from_frame
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.table import Table
 from pacdiag.predictions.limits import check_limit
 
 
-def read(path: Path, encoding: str | None) -> list[Table]:
+def read(path: Path, options: FileOptions) -> list[Table]:
     with needing_extra("tables"):
         from pyarrow import parquet
 

@@ -19,6 +19,7 @@ from pacdiag.files.formats import (
     torch_files,
 )
 from pacdiag.files.formats.array_file import ArrayFile, reading
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.suffixes import suffix_of
 
 _START_BYTES = 4096
@@ -40,8 +41,8 @@ class Format:
     Attributes
     ----------
     read : callable
-        ``read(path, encoding)`` returns what the file holds: one `ArrayFile` or `Table`, or one
-        per sheet. ``encoding`` is the user's option, which only text needs.
+        ``read(path, options)`` returns what the file holds: one `ArrayFile` or `Table`, or one
+        per sheet.
     suffixes : tuple of str
         The suffixes of the files to take from a folder.
     named_suffixes : tuple of str
@@ -51,7 +52,7 @@ class Format:
         suffix decides.
     """
 
-    read: Callable[[Path, str | None], Sequence[ArrayFile]]
+    read: Callable[[Path, FileOptions], Sequence[ArrayFile]]
     tier: Tier
     suffixes: tuple[str, ...] = ()
     named_suffixes: tuple[str, ...] = ()
@@ -88,7 +89,7 @@ def is_named_suffix(suffix: str) -> bool:
     return any(suffix in format_.named_suffixes for format_ in FORMATS)
 
 
-def open_file(path: Path, encoding: str | None = None) -> Sequence[ArrayFile]:
+def open_file(path: Path, options: FileOptions | None = None) -> Sequence[ArrayFile]:
     """Return a file's arrays or its table; for a workbook, one table per sheet.
 
     Tables are read whole, and arrays only listed. Any fault in the file raises `InputError`.
@@ -98,7 +99,7 @@ def open_file(path: Path, encoding: str | None = None) -> Sequence[ArrayFile]:
         claiming = next((format_ for format_ in FORMATS if format_.claims(path, start)), None)
         if claiming is None:
             _refuse(path, start)
-        files = claiming.read(path, encoding)
+        files = claiming.read(path, options or FileOptions())
     if not files or not all(files):
         raise _holds_nothing(path)
     return files

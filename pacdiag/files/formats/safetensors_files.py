@@ -10,6 +10,7 @@ from pacdiag._errors import InputError, needing_extra
 from pacdiag._types import Array
 from pacdiag.files.formats import raw
 from pacdiag.files.formats.array_file import ArrayFile, Entry
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.predictions.lazy import from_bfloat16
 
 _DTYPES = {
@@ -19,7 +20,7 @@ _DTYPES = {
 }  # fmt: skip
 
 
-def read(path: Path, encoding: str | None) -> list[ArrayFile]:
+def read(path: Path, options: FileOptions) -> list[ArrayFile]:
     with needing_extra("safetensors"):
         import safetensors
 

@@ -8,12 +8,13 @@ from pacdiag._errors import needing_extra
 from pacdiag.files.formats import cells
 from pacdiag.files.formats.column import Column, Text
 from pacdiag.files.formats.grid import DECIMAL_COMMAS, Row, filled_rows, find_grid, totals_word
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.table import Table
 
 _MARK_CELLS = 20_000
 
 
-def read(path: Path, encoding: str | None) -> list[Table]:
+def read(path: Path, options: FileOptions) -> list[Table]:
     sheets = _visible_sheets(path)
     # A sheet without numbers is a cover or a legend, unless all are so.
     with_numbers = {

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pacdiag._errors import InputError
 from pacdiag._notes import Note
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.predictions.limits import check_limit
 
 #: In order of preference. No detector can tell code pages apart from a few names among numbers,
@@ -19,8 +20,9 @@ _UNMARKED = ["utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"]
 _CHUNK_BYTES = 1 << 24
 
 
-def read_text(path: Path, encoding: str | None) -> tuple[str, tuple[Note, ...]]:
+def read_text(path: Path, options: FileOptions) -> tuple[str, tuple[Note, ...]]:
     """Return the text with ``\\n`` ending each line, and a note if a code page was assumed."""
+    encoding = options.encoding
     readings = _readings(_read_bytes(path), encoding)
     name, text = next((pair for pair in readings if _is_text(*pair)), (None, ""))
     if name is None:

@@ -16,12 +16,13 @@ from pacdiag._types import Array
 from pacdiag.files.formats import raw
 from pacdiag.files.formats.array_file import ArrayFile, Entry
 from pacdiag.files.formats.batches import Batches, flattened
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.predictions.arrays import as_array
 from pacdiag.predictions.lazy import from_bfloat16
 from pacdiag.predictions.limits import check_limit
 
 
-def read(path: Path, encoding: str | None) -> list[ArrayFile]:
+def read(path: Path, options: FileOptions) -> list[ArrayFile]:
     with needing_extra("torch"):
         import torch
 

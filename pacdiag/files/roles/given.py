@@ -1,12 +1,13 @@
 """What is known before any role is assigned: the user's options, and each opened file."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from pacdiag._types import Array, Kind
 from pacdiag.files.formats.array_file import ArrayFile
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.predictions.labels import Classes
 
 
@@ -24,7 +25,7 @@ class Options:
     labels_keys: tuple[str, ...] = ()
     id_key: str | None = None
     member_key: str | None = None
-    encoding: str | None = None
+    file_options: FileOptions = field(default_factory=FileOptions)
 
     @cached_property
     def groups_key(self) -> str | None:
