@@ -102,6 +102,8 @@ def predict(
     if labels is None and ignore_label is not None:
         sentence = f"Kept every row, padding included: there are no labels to be {ignore_label}."
         notes.append(Note("nothing_ignored", sentence, label=repr(ignore_label)))
+    elif labels is not None and labels.is_floating_point() and ignore_label is not None:
+        ignore_label = labels.new_tensor(ignore_label).item()  # rounded as the labels were
 
     scales = None
     if chosen_task.has_scales:

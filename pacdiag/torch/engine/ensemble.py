@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from pacdiag._errors import InputError, check_count, warn
 from pacdiag.torch.engine import randomness, trials
 from pacdiag.torch.engine.inputs import Inputs, rows_of, tensors_of
-from pacdiag.torch.engine.modules import is_heavy, trainable
-from pacdiag.torch.engine.sharing import hold_still
+from pacdiag.torch.engine.modules import BATCH_NORM, DROPOUT, is_heavy, trainable
+from pacdiag.torch.engine.sharing import frozen, hold_still
 from pacdiag.torch.engine.stacking import run_looped, run_stacked
 
 
@@ -62,15 +62,22 @@ class Ensemble(nn.Module):
                 "network: copies of one would all start from the same weights.",
                 code="not_a_factory",
             )
-        seed, networks = check_count("seed", seed, 0), []
-        for m in range(check_count("members", members)):
+        seed = check_count("seed", seed, 0)
+
+        def make(m: int) -> nn.Module:
             with randomness.seeded(randomness.derived(seed, randomness.START, m)):
-                networks.append(factory())
+                return factory()
+
+        networks = [make(m) for m in range(check_count("members", members))]
         _check_distinct(networks)
+        hold_still(networks)
+        if len(networks) == 1 and _has_restless_frozen_part(networks[0]):
+            spare = make(1)  # only a second network shows what the factory shares
+            if spare is not networks[0]:
+                hold_still([networks[0], spare])
         self.members = nn.ModuleList(networks)
         self.vectorize = vectorize
         self._settled = self._vectorizes_by_choice = False
-        hold_still(networks)
 
     @classmethod
     def _of(cls, members: Sequence[nn.Module]) -> "Ensemble":
@@ -133,6 +140,16 @@ class Ensemble(nn.Module):
             if wanted or by_rule:
                 return True
             return trials.is_faster(members, batch)
+
+
+def _has_restless_frozen_part(network: nn.Module) -> bool:
+    """Say whether some part without trainable weights has BatchNorm or dropout in training mode."""
+    return any(
+        isinstance(layer, BATCH_NORM | DROPOUT) and layer.training
+        for part in network.modules()
+        if frozen(part) and not trainable(part)
+        for layer in part.modules()
+    )
 
 
 def _check_distinct(networks: Sequence[object]) -> None:

@@ -29,11 +29,11 @@ def hold_still(members: Sequence[nn.Module]) -> None:
         return
     holders = Counter(part for member in members for part in member.modules())
     for part, count in holders.items():
-        if count > 1 and any(id(parameter) in shared for parameter in part.parameters()):
+        is_shared = count > 1 and any(
+            id(t) in shared for t in (*part.parameters(), *part.buffers())
+        )
+        if is_shared or id(getattr(part, "running_mean", None)) in shared:
             part.eval()
-        elif any(id(buffer) in shared for buffer in part.buffers(recurse=False)):
-            # A wrapper that only holds a shared constant, such as a mask, goes on training.
-            part.training &= count == 1 and not hasattr(part, "running_mean")
 
 
 def frozen(module: nn.Module) -> dict[str, nn.Parameter]:
