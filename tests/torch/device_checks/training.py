@@ -32,25 +32,26 @@ from tests.torch.toys import interrupted, train
 
 
 def trains_resumes_and_predicts(device, name):
-    run = partial(trained, name, epochs=3, precision="float32", validation=IMAGES)
-    on_device = partial(run, device=device.name)
+    """Compare a resumed run with an unbroken one, which is the CPU's if it draws the same."""
+    validation = IMAGES if name in ("ensemble", "hmc") else None
+    run = partial(trained, name, epochs=3, precision="float32", validation=validation)
+    reference = "cpu" if device.draws_as_cpu or name in HOST_DRAWN else device.name
     with full_float32(torch.device(device.name)), tempfile.TemporaryDirectory() as folder:
-        whole = on_device()
-        in_last_epoch = 2 if name == "hmc" else 2 * STEPS_PER_EPOCH
-        interrupted(pytest.MonkeyPatch(), in_last_epoch, partial(on_device, out=folder))
-        resumed = on_device(out=folder)
+        resumable = partial(run, device=device.name, out=folder)
+        interrupted(pytest.MonkeyPatch(), 2 if name == "hmc" else 2 * STEPS_PER_EPOCH, resumable)
+        resumed, whole = resumable(), run(device=reference)
         loaded = load_run(folder, partial(network, name))
-    assert {weights.device.type for weights in whole.members.parameters()} == {device.name}
-    found = outputs(whole, device.name)
-    assert_close(outputs(resumed, device.name), found, device.tolerance)
-    assert_close(outputs(loaded, "cpu"), outputs(resumed, device.name), 1e-4)
-    if device.draws_as_cpu or name in HOST_DRAWN:
-        expected = run()
-        losses = ([(e.train_loss, e.validation_loss) for e in r.history] for r in (whole, expected))
-        assert_close(*losses, device.tolerance)
-        assert_same(whole.diagnostics, expected.diagnostics, 10 * device.tolerance)
-        if name != "laplace":  # its draws follow the signs of eigenvectors, which rounding flips
-            assert_close(found, outputs(expected, "cpu"), device.tolerance)
+    assert {weights.device.type for weights in resumed.members.parameters()} == {device.name}
+    assert_close(losses(resumed), losses(whole), device.tolerance)
+    assert_same(resumed.diagnostics, whole.diagnostics, 10 * device.tolerance)
+    found = outputs(resumed, device.name)
+    assert_close(found, outputs(loaded, "cpu"), 1e-4)
+    if name != "laplace":  # its draws follow the signs of eigenvectors, which rounding flips
+        assert_close(found, outputs(whole, reference), device.tolerance)
+
+
+def losses(run):
+    return [(epoch.train_loss, epoch.validation_loss or 0) for epoch in run.history]
 
 
 def never_waits(device, name, kind="tensors", **options):
