@@ -50,13 +50,8 @@ def in_sample_warnings(member_inputs: Sequence[Input], options: Options) -> Iter
     if splits & _TRAINING:
         sentence = f"The names say that these are training examples. {_IF_TRAINED}"
         yield Note("training_names", sentence)
-    for file, keys in keys_by_file:
-        if any(map(usual_names.is_posterior, keys)):
-            yield Note(
-                "arviz_in_sample",
-                "ArviZ's log-likelihoods are usually in-sample: the draws were fitted to these "
-                "very observations. If so, neither the verdict nor the guarantees hold.",
-            )
+    for file, _ in keys_by_file:
+        yield from file.warnings
         for key in split_keys(file):
             column = file.column(key)
             if column.is_text and _TRAINING & set(map(usual_names.split_of, column.text.spellings)):

@@ -12,7 +12,7 @@ from pacdiag._errors import InputError
 from pacdiag._notes import Note
 from pacdiag._types import Kind
 from pacdiag._words import some
-from pacdiag.files.formats import usual_names
+from pacdiag.files.formats import lm_eval, usual_names
 from pacdiag.files.formats.array_file import reading
 from pacdiag.files.formats.registry import folder_tiers, is_named_suffix
 from pacdiag.files.formats.suffixes import stem_of, suffix_of
@@ -77,6 +77,9 @@ def _in_folder(folder: Path, notes: list[Note]) -> list[Path]:
         notes.append(Note("skipped_by_products", sentence, file=names))
         candidates = [path for path in candidates if path not in by_products]
     if not candidates:
+        # Some releases of lm-evaluation-harness end their logs in .json, which is not in a tier.
+        if logs := [path for path in inside if lm_eval.is_log_name(path) and path.is_file()]:
+            return logs + label_files
         subfolders = [path for path in inside if path.is_dir() and not path.is_symlink()]
         return label_files + [path for below in subfolders for path in _in_folder(below, notes)]
 

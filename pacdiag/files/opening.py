@@ -14,6 +14,7 @@ from pacdiag._words import some
 from pacdiag.files.find import find_files, label_files_beside, short_names
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.array_file import ArrayFile
+from pacdiag.files.formats.arviz_objects import is_arviz
 from pacdiag.files.formats.frames import from_frame, is_frame
 from pacdiag.files.formats.registry import open_file
 from pacdiag.files.formats.suffixes import stem_of, suffix_of
@@ -21,6 +22,7 @@ from pacdiag.files.formats.table import Table
 from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.ids import member_keys, row_names
 from pacdiag.files.roles.label_columns import submitted_column
+from pacdiag.files.tool_outputs import open_predictions, settle_tool_outputs
 from pacdiag.predictions.arrays import check_pandas_order
 from pacdiag.predictions.limits import check_limit
 
@@ -55,7 +57,7 @@ def open_inputs(files: Sequence[Any], options: Options, notes: list[Note]) -> li
         raise InputError(
             "There is no file of predictions to read: the input is empty.", code="empty_input"
         )
-    member_inputs = list(_open_members(given, options, notes))
+    member_inputs = settle_tool_outputs(list(_open_members(given, options, notes)), options, notes)
 
     if options.labels is None:
         if not label_paths and not any(_brings_labels(one, options) for one in member_inputs):
@@ -68,7 +70,7 @@ def open_inputs(files: Sequence[Any], options: Options, notes: list[Note]) -> li
 
 
 def _flatten(given: Any, name: str | None, notes: list[Note]) -> Iterator[_Given]:
-    if is_frame(given):
+    if is_frame(given) or is_arviz(given):
         yield _Given(name, given)
     elif isinstance(given, Mapping):
         for key, item in given.items():
@@ -93,16 +95,17 @@ def _open_for(purpose: Literal["labels", "groups"], given: Any, options: Options
 
 
 def _open_members(given: Sequence[_Given], options: Options, notes: list[Note]) -> Iterator[Input]:
-    unnamed_paths = [source for name, source in given if not name and not is_frame(source)]
+    unnamed_paths = [source for name, source in given if not name and isinstance(source, Path)]
     path_names = iter(short_names(unnamed_paths))
     for position, (given_name, source) in enumerate(given):
-        name = given_name or (str(position) if is_frame(source) else next(path_names))
-        if len(given) > 1 and not given_name and not is_frame(source):
+        name = given_name or (next(path_names) if isinstance(source, Path) else str(position))
+        if len(given) > 1 and not given_name and isinstance(source, Path):
             _check_named_as_member(source)
-        for file in _open(source, f"DataFrame {name}", options):
+        for file in open_predictions(source, name, options):
             for part in _split_by_member(file, options.member_key, notes):
                 steps = (name, file.part, part.name) if len(given) > 1 else (file.part, part.name)
-                yield replace(part, name="/".join(filter(None, steps)) or name)
+                full_name = "/".join(filter(None, steps)) or name
+                yield replace(part, name=full_name, is_named=bool(given_name))
 
 
 def _check_named_as_member(path: Path) -> None:

@@ -14,6 +14,8 @@ from pacdiag.scoring.scores import Scores
 
 #: A `bma` verdict gets a warning if it leaves open a gain of this share of the best loss.
 _LARGE_SHARE = 0.1
+#: These warnings come with the tools that say which axis holds the observations.
+_NAME_AXES = ("arviz_in_sample", "stan_in_sample", "leave_one_out")
 
 
 def input_warnings(scores: Scores) -> Iterator[str]:
@@ -46,7 +48,7 @@ def input_warnings(scores: Scores) -> Iterator[str]:
 
 
 def _axes_may_be_swapped(scores: Scores) -> bool:
-    if scores.n_members == 1 or with_code(scores.warnings, "arviz_in_sample"):  # it names its axes
+    if scores.n_members == 1 or any(with_code(scores.warnings, code) for code in _NAME_AXES):
         return False
     if scores.labels is None:
         return scores.n_members >= scores.n_examples

@@ -34,6 +34,8 @@ class ArrayFile(Mapping[str, Array]):
         The name of the sheet, where a file holds several.
     is_ordered : bool
         Whether the keys are in the order in which the user saved them.
+    warnings : tuple of Note
+        What the reader knows to be wrong, or doubtful, about these predictions.
     """
 
     noun: ClassVar[str] = "array"
@@ -43,6 +45,7 @@ class ArrayFile(Mapping[str, Array]):
     notes: tuple[Note, ...] = ()
     part: str = ""
     is_ordered: bool = False
+    warnings: tuple[Note, ...] = ()
 
     def __str__(self) -> str:
         return str(self.path)

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from pacdiag._errors import InputError
-from pacdiag.files.formats import usual_names
+from pacdiag.files.formats import lm_eval, usual_names
+from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.objects import Field, by_field, from_objects
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.suffixes import suffix_of
-from pacdiag.files.formats.table import Table
 from pacdiag.files.formats.text import read_text
 
 _ADVICE = (
@@ -18,7 +18,7 @@ _ADVICE = (
 )
 
 
-def read(path: Path, options: FileOptions) -> list[Table]:
+def read(path: Path, options: FileOptions) -> list[ArrayFile]:
     """Read one object per line, one list of objects, or one object that holds the columns."""
     text, notes = read_text(path, options)
     saved, lines = _parse(text, path)
@@ -32,6 +32,8 @@ def read(path: Path, options: FileOptions) -> list[Table]:
         if not isinstance(record, dict):
             where = {"line": lines[row]} if lines else {"row": row}
             raise _bad_json(path, "this is no object", **where)
+    if lm_eval.is_log(records):
+        return [lm_eval.from_records(records, path)]
     return [from_objects(by_field(records, path), path, lines, notes)]
 
 

@@ -1,6 +1,5 @@
 """NetCDF 4 files, such as ArviZ's. xarray names their dimensions and unpacks their values."""
 
-import math
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,10 @@ import numpy as np
 
 from pacdiag._errors import InputError, needing_extra
 from pacdiag._types import Array
-from pacdiag.files.formats import hdf5, raw
+from pacdiag.files.formats import hdf5, pointwise, raw
 from pacdiag.files.formats.array_file import ArrayFile, Entry
 from pacdiag.files.formats.options import FileOptions
+from pacdiag.files.formats.pointwise import Draws
 
 _LIKELIHOODS = "log_likelihood"
 #: The datasets that tell ArviZ's files from other HDF5 files, under any suffix.
@@ -37,8 +37,8 @@ def read(path: Path, options: FileOptions) -> list[ArrayFile]:
                 file=str(path),
             )
     datasets = hdf5.dataset_shapes(path)
-    if f"{_LIKELIHOODS}/chain" in datasets and (draws := _draw_entries(path)):
-        return [ArrayFile(path, draws)]
+    if f"{_LIKELIHOODS}/chain" in datasets and (draws := _draws(path)):
+        return [draws]
     if "posterior/chain" in datasets:
         raise InputError(
             f"{path}: this posterior has no log_likelihood group. Compute it before saving, as "
@@ -74,27 +74,25 @@ def _open_group(path: Path, group: str) -> Any:
     )
 
 
-def _draw_entries(path: Path) -> dict[str, Entry]:
-    entries = {}
+def _draws(path: Path) -> Draws:
+    entries, axes = {}, {}
     with _open_group(path, _LIKELIHOODS) as variables:
         for name, variable in variables.data_vars.items():
             if variable.ndim >= 2:
-                # Dimensions without these names are taken to lie in ArviZ's order.
-                named = [dimension for dimension in ("chain", "draw") if dimension in variable.dims]
-                axes = [*named, *(other for other in variable.dims if other not in named)]
-                sides = [variable.sizes[axis] for axis in axes]
-                shape = math.prod(sides[:2]), math.prod(sides[2:])
-                read_draws = partial(_read_draws, path, name, variables, axes, shape)
-                entries[f"/{_LIKELIHOODS}/{name}"] = Entry(shape, read_draws)
-    return entries
+                of_draws = pointwise.draw_dimensions(variable)
+                if of_draws in ([], ["chain"]):  # the unnamed are taken to lie in ArviZ's order
+                    of_draws = list(dict.fromkeys([*of_draws, *variable.dims]))[:2]
+                key, shape = pointwise.draws_key(name), pointwise.draws_shape(variable, of_draws)
+                entries[key] = Entry(shape, partial(_read_draws, path, name, variables, of_draws))
+                axes[key] = pointwise.observation_axes(variable, of_draws)
+    warnings = (pointwise.in_sample_warning("ArviZ"),)
+    return Draws(path, entries, warnings=warnings, axes=axes, likelihoods=tuple(entries))
 
 
-def _read_draws(
-    path: Path, name: str, variables: Any, axes: list[str], shape: tuple[int, int]
-) -> Array:
+def _read_draws(path: Path, name: str, variables: Any, of_draws: list[str]) -> Array:
     _check_stored(path, f"{_LIKELIHOODS}/{name}")
     with variables:
-        return np.asarray(variables[name].variable.compute().transpose(*axes)).reshape(shape)
+        return pointwise.read_draws(variables[name], of_draws)
 
 
 def _read_variable(path: Path, key: str, variables: Any) -> Array:

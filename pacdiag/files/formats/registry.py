@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from pacdiag._errors import InputError
 from pacdiag.files.formats import (
+    cmdstan,
     delimited,
     hdf5,
     json_records,
@@ -66,6 +67,7 @@ class Format:
 
 #: The first format that claims a file reads it, so a special case goes before the general one.
 FORMATS = (
+    Format(cmdstan.read, Tier.TABLES, recognises=cmdstan.is_cmdstan),
     Format(delimited.read, Tier.TABLES, (".csv", ".tsv"), (".txt", ".tab", ".dat")),
     Format(parquet.read, Tier.TABLES, (".parquet", ".pq")),
     Format(json_records.read, Tier.TABLES, (".jsonl", ".ndjson"), (".json",)),

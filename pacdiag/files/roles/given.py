@@ -52,6 +52,8 @@ class Input:
         The columns or arrays that name the rows, once the files are aligned.
     is_moved : bool
         Whether aligning moved or left out rows.
+    is_named : bool
+        Whether the user gave the name, as a dict's key.
     """
 
     file: ArrayFile
@@ -60,6 +62,7 @@ class Input:
     member_keys: tuple[str, ...] = ()
     id_keys: tuple[str, ...] = ()
     is_moved: bool = False
+    is_named: bool = False
 
     @property
     def holds_predictions(self) -> bool:
