@@ -13,6 +13,11 @@ COMBINATION = "Regime: model combination"
 # What each needs, its flags, and what it prints.
 EXAMPLES = {
     "certify": (["sklearn"], [], "Bound: tandem"),
+    "fine_tune_text": (
+        ["transformers"],
+        ["--epochs=1", "--docstrings=12"],
+        "4 members, 4 examples",
+    ),
     "from_any_file": ([], [], "Joined the rows by 'id'"),
     "from_jax": (["jax", "sklearn"], [], "4 members, 1,497 examples, 10 classes"),
     "from_scikit_learn": (["sklearn"], [], "3 members, 1,497 examples, 10 classes"),

@@ -51,6 +51,16 @@ stateful = partial(
 )
 
 
+def tagged(**options):
+    """Train under a prior on sequences that have unequal numbers of labels."""
+    tokens = problem(96)[0].view(24, 4, 6)
+    labels = tokens[..., :3].argmax(2).where(tokens[..., 3] > 0, -100)
+    data = torch.utils.data.StackDataset(input=tokens, labels=labels)
+    plain = partial(torch.optim.SGD, lr=0.1)
+    options.update(ignore_label=-100, batch_size=7, prior_sd=0.3, optimizer=plain)
+    return train(perceptron, data, **options)
+
+
 def assert_same_weights(found, expected, tolerance=0.0):
     found, expected = (getattr(run, "members", run).state_dict() for run in (found, expected))
     torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, check_device=False)
@@ -98,6 +108,8 @@ def _distributed(folder):
     options = {"method": "second-order", "batch_size": 15, "out": f"{folder}/second-order"}
     first = train(perceptron, dataset, optimizer=SGD, **options)
     assert_same_weights(train(perceptron, dataset, optimizer=SGD, **options), first)
+
+    tagged(out=f"{folder}/tagged")
 
     calls = itertools.count()
 
