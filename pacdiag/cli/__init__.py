@@ -1,23 +1,44 @@
 """The ``pacdiag`` command. Each subcommand has a module with `register` and `run`."""
 
 import argparse
+import errno
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 from pacdiag._errors import InputError, MissingExtra
 from pacdiag._version import __version__
-from pacdiag._words import printable
-from pacdiag.cli import compare, demo, diagnose, train
+from pacdiag.cli import compare, demo, diagnose, inspect, train
+from pacdiag.cli.output import StdoutFailed, say, show
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status.
 
-    That is 0, 1 if training diverged, 2 for unusable input, or 3 if training is unfinished.
+    That is 0; 1 if training diverged; 2 if the input cannot be used or the output cannot be
+    written; 3 if training is unfinished; 130 after Ctrl-C; or 141 if the reader of stdout has left.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a member's name may not fit the encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        args = _parse(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            status: int | None = args.run(args)
+    except (InputError, MissingExtra, FloatingPointError) as error:
+        say(f"error: {error}")
+        return 1 if isinstance(error, FloatingPointError) else 2
+    except StdoutFailed as error:
+        say(f"error: stdout did not take all the output ({error.strerror}).")
+        return 141 if error.errno == errno.EPIPE else 2
+    except KeyboardInterrupt:
+        return 130
+    return status or 0
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="pacdiag",
         description="What is your ensemble worth? From its members' saved predictions: whether a "
@@ -25,34 +46,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog="New here? Run `pacdiag demo`. Every command has its own --help.",
         allow_abbrev=False,
     )
+    parser.set_defaults(run=lambda _: show(parser.format_help().rstrip("\n")))
     parser.add_argument("--version", action="version", version=f"pacdiag {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    diagnose.register(commands)
-    compare.register(commands)
-    train.register(commands)
-    demo.register(commands)
-    args = parser.parse_args(argv)
-    if "run" not in args:
-        parser.print_help()
-        return 0
-
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a member's name may not fit the encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for command in diagnose, inspect, compare, train, demo:
+        command.register(commands)
+    # argparse prints the help and the version itself, and would not report a failure to do so.
+    printed = io.StringIO()
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            status: int | None = args.run(args)
-        sys.stdout.flush()
-    except (InputError, MissingExtra, FloatingPointError) as error:
-        _say(f"error: {error}")
-        return 1 if isinstance(error, FloatingPointError) else 2
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    return status or 0
-
-
-def _say(message: str) -> None:
-    print(f"pacdiag: {printable(message)}", file=sys.stderr)
+        with redirect_stdout(printed):
+            return parser.parse_args(argv)
+    finally:
+        if printed.getvalue():
+            show(printed.getvalue().rstrip("\n"))

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pacdiag.cli import reading
+from pacdiag.cli import flags, reading
+from pacdiag.cli.output import show
 
 _FORMATS = ("text", "json", "csv", "markdown", "latex")
 _EXAMPLES = """\
@@ -16,6 +17,9 @@ examples:
 
 Each argument is one ensemble: a stacked file, a folder, or a quoted pattern.
 Give one NAME several times for repetitions, as from different seeds.
+
+The exit status is 0, 2 if the input cannot be used or the output cannot be written,
+or 141 if the reader of a pipe has left.
 """
 
 
@@ -30,10 +34,11 @@ def register(commands: Any) -> None:
         allow_abbrev=False,
     )
     parser.set_defaults(run=run)
+    flags.refuse_repeats(parser)
     add = parser.add_argument
     add("ensembles", nargs="+", metavar="[NAME=]PATH", help="an ensemble's predictions")
-    add("--format", choices=_FORMATS, default="text", help="(default: text)")
-    add("--json", action="store_const", const="json", dest="format", help="short for --format json")
+    add("--format", choices=_FORMATS, help="(default: text)")
+    add("--json", nargs=0, const="json", dest="format", help="short for --format json")
     add("--baseline", metavar="NAME", help="what the others are compared with (default: the first)")
     # With choices=, printing the help would import the losses, and NumPy with them.
     add(
@@ -42,7 +47,8 @@ def register(commands: Any) -> None:
         metavar="{log,zero_one,squared}",
         help="(default: the first that all have)",
     )
-    reading.add_load_flags(parser)
+    flags.add_load_flags(parser)
+    flags.add_shard_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -53,10 +59,12 @@ def run(args: argparse.Namespace) -> None:
     unnamed = [Path(source) for name, source in zip(names, sources, strict=True) if not name]
     default_names = iter(short_names(unnamed) if unnamed else ())
     ensembles: dict[str, list[Any]] = {}
-    for name, repetition in zip(names, reading.read_ensembles(sources, args), strict=True):
+    repetitions = reading.read_ensembles([[source] for source in sources], args)
+    for name, repetition in zip(names, repetitions, strict=True):
         ensembles.setdefault(name or next(default_names), []).append(repetition)
     table = compare(ensembles, baseline=args.baseline, loss=args.loss)
-    print(table if args.format == "text" else getattr(table, f"to_{args.format}")().rstrip("\n"))
+    is_text = args.format in (None, "text")
+    show(table if is_text else getattr(table, f"to_{args.format}")().rstrip("\n"))
 
 
 def _name_and_source(argument: str) -> tuple[str, str]:

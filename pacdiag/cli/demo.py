@@ -6,6 +6,7 @@ from importlib import resources
 from typing import Any
 
 import pacdiag
+from pacdiag.cli.output import show
 from pacdiag.report.plain_text import WIDTH
 
 _ENSEMBLES = {
@@ -47,9 +48,9 @@ def run(args: argparse.Namespace) -> None:
             reports[name] = pacdiag.diagnose(pacdiag.load(path))
     if args.json:
         plain = {name: report.to_dict() for name, report in reports.items()}
-        print(json.dumps(plain, indent=2, allow_nan=False))
+        show(json.dumps(plain, indent=2, allow_nan=False))
         return
     rule = "=" * WIDTH
     for name, report in reports.items():
-        print(f"{rule}\nFashion-MNIST: {_ENSEMBLES[name]}\n{rule}\n{report}\n")
-    print(_CLOSING)
+        show(f"{rule}\nFashion-MNIST: {_ENSEMBLES[name]}\n{rule}\n{report}\n")
+    show(_CLOSING)

@@ -1,10 +1,15 @@
 """``pacdiag diagnose``."""
 
 import argparse
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from pacdiag._errors import InputError
-from pacdiag.cli import reading
+from pacdiag._errors import InputError, check_fraction, check_positive
+from pacdiag.cli import flags, reading
+from pacdiag.cli.output import check_not_input, show
+
+if TYPE_CHECKING:
+    from pacdiag.report.report import Report
 
 _DESCRIPTION = """\
 Say whether a mixture of your models beats the best of them, why, and what can be
@@ -13,7 +18,7 @@ choosing the models, in the same order for every model.
 """
 _EXAMPLES = """\
 examples:
-  pacdiag diagnose runs/*/test.npz                  a file a model, labels inside
+  pacdiag diagnose runs/*/test.npz                  one file per model, labels inside
   pacdiag diagnose logits.npy --labels y.npy        [members, examples, classes]
   pacdiag diagnose a.npz b.npz --weights 0.7,0.3 --json > report.json
   pacdiag diagnose 'runs/*/predictions.csv'         tables, joined by their id column
@@ -21,8 +26,21 @@ examples:
 to save a model's predictions:
   numpy.savez("test.npz", logits=logits, labels=labels)
 
-The exit status is 0, or 2 if the input cannot be used.
+`pacdiag inspect` takes the same files, and shows how they are read.
+
+The exit status is 0, 2 if the input cannot be used or the output cannot be written,
+or 141 if the reader of a pipe has left. The page is written before anything is printed.
 """
+_STATISTICS = (
+    ("alpha", check_fraction, "accepted probability of a false 'combination' verdict", 0.05),
+    (
+        "tolerance",
+        check_positive,
+        "gain that counts as none: nats, or a share of the squared error",
+        0.01,
+    ),
+    ("delta", check_fraction, "accepted probability that a guarantee fails", 0.05),
+)
 
 
 def register(commands: Any) -> None:
@@ -36,20 +54,15 @@ def register(commands: Any) -> None:
         allow_abbrev=False,
     )
     parser.set_defaults(run=run)
-    parser.add_argument(
-        "files",
-        nargs="+",
-        metavar="FILE",
-        help="a file with one member or several (npy, npz, pt, safetensors, HDF5, ArviZ NetCDF, "
-        "CSV, TSV, Parquet, JSON, JSON Lines, xlsx); or a folder or pattern",
-    )
+    flags.refuse_repeats(parser)
+    flags.add_files(parser)
     parser.add_argument("--json", action="store_true", help="print every number as JSON")
     parser.add_argument("--html", metavar="OUT", help="also write a page with figures")
 
-    reading.add_load_flags(parser)
+    flags.add_load_flags(parser)
 
     add = parser.add_argument_group("the ensemble").add_argument
-    add("--weights", type=_numbers, metavar="W,W,...", help="one a member (default: the prior)")
+    add("--weights", type=_numbers, metavar="W,W,...", help="one per member (default: the prior)")
     add("--prior", type=_numbers, metavar="P,P,...", help="chosen in advance (default: uniform)")
     add(
         "--weights-fixed",
@@ -58,38 +71,62 @@ def register(commands: Any) -> None:
     )
 
     add = parser.add_argument_group("statistics").add_argument
-    for flag, default, meaning in (
-        ("--alpha", 0.05, "accepted probability of a false 'combination' verdict"),
-        ("--tolerance", 0.01, "gain that counts as none: nats, or a share of the squared error"),
-        ("--delta", 0.05, "accepted probability that a guarantee fails"),
-    ):
-        add(flag, type=float, default=default, metavar="X", help=f"{meaning} (default: {default})")
-    reading.add_shard_flags(parser)
+    for name, _, meaning, default in _STATISTICS:
+        add(f"--{name}", type=float, metavar="X", help=f"{meaning} (default: {default})")
+    flags.add_shard_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from pacdiag.report.diagnose import diagnose
+    from pacdiag.report.multilabel import MultiLabelReport
+    from pacdiag.scoring.scores import Scores
 
-    if args.html and not args.html.lower().endswith((".html", ".htm")):
+    # Whatever can be refused without the files is refused before they are read.
+    statistics = {
+        name: check(f"--{name}", value)
+        for name, check, _, _ in _STATISTICS
+        if (value := getattr(args, name)) is not None
+    }
+    page = None if args.html is None else _page(args)
+    (ensemble,) = reading.read_ensembles([args.files], args, weights=args.weights, prior=args.prior)
+    if args.weights_fixed and args.weights is None and not reading.are_scores(args.files):
+        raise reading.ignored("weights_fixed", "no --weights are given, and the prior is fixed")
+
+    prior = None if isinstance(ensemble, Scores) else args.prior  # scores have theirs
+    report = diagnose(
+        ensemble, weights=args.weights, prior=prior, weights_fixed=args.weights_fixed, **statistics
+    )
+    tasks = list(report.reports.values()) if isinstance(report, MultiLabelReport) else [report]
+    _refuse_ignored(args, tasks)
+    try:
+        if page is not None:
+            report.to_html(page)
+    finally:  # a page that cannot be written must not cost the report
+        show(report.to_json() if args.json else report)
+
+
+def _page(args: argparse.Namespace) -> Path:
+    if not args.html.lower().endswith((".html", ".htm")):
         raise InputError(
             f"--html takes the page to write, ending in .html; got {args.html!r}.",
             code="bad_option",
             option="html",
         )
-    predictions, client = reading.read_ensemble(args)
-    report = diagnose(
-        predictions,
-        weights=args.weights,
-        prior=args.prior,
-        client=client,
-        weights_fixed=args.weights_fixed,
-        alpha=args.alpha,
-        tolerance=args.tolerance,
-        delta=args.delta,
-    )
-    print(report.to_json() if args.json else report)
-    if args.html:
-        report.to_html(args.html)
+    page = Path(args.html)
+    check_not_input(page, reading.input_paths(args.files, args))
+    return page
+
+
+def _refuse_ignored(args: argparse.Namespace, reports: "list[Report]") -> None:
+    """Refuse the flags of the results that this input does not support."""
+    if args.delta is not None and not any(report.certificates for report in reports):
+        raise reading.ignored("delta", "this input supports no guarantee")
+    if any(report.regime or report.calibrated_regime for report in reports):
+        return
+    if args.tolerance is not None:
+        raise reading.ignored("tolerance", "this input supports no regime test")
+    if args.alpha is not None and not any(any(vars(r.decomposition).values()) for r in reports):
+        raise reading.ignored("alpha", "this input supports no regime test and no interval")
 
 
 def _numbers(text: str) -> list[float]:

@@ -13,6 +13,7 @@ from pacdiag._errors import InputError
 from pacdiag._time_limits import TimeLimit
 from pacdiag._words import printable, some
 from pacdiag.cli import train_folder
+from pacdiag.cli.output import show
 from pacdiag.torch import Run, datasets, fit, predict, preparation, recipes, user_data
 from pacdiag.torch.engine import devices, distributed
 from pacdiag.torch.engine.folders import RunFolder
@@ -97,7 +98,7 @@ def _train_and_diagnose(
         members, data.test, out=predictions_file, task=task, classes=classes, device=world.device
     )
     report = pacdiag.diagnose(predictions)
-    print(report.to_json() if args.json else report)
+    show(report.to_json() if args.json else report)
 
 
 def _method(args: Namespace) -> Method:

@@ -23,9 +23,10 @@ from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.groups import declared_groups
 from pacdiag.files.roles.inference import check_not_binary_stack
 from pacdiag.files.roles.layouts import ColumnLayout
+from pacdiag.files.unused_options import unused_option_notes
 from pacdiag.predictions.assemble import assemble
 from pacdiag.predictions.labels import read_classes
-from pacdiag.predictions.predictions import Predictions
+from pacdiag.predictions.predictions import Predictions, Source
 
 
 def load(
@@ -135,20 +136,29 @@ def load(
         check_not_binary_stack(members[0].values, truth, members[0].where)
     warnings += order_warnings(assigned, id_key)
 
-    return assemble(
+    notes += [*_unused_notes(assigned), *unused_option_notes(assigned, options)]
+    predictions = assemble(
         [member.name for member in members],
         [member.kind for member in members],
         [member.values for member in members],
         truth,
         [member.scales for member in members if member.scales is not None] or None,
         classes,
-        list(dict.fromkeys([*kind_notes(members), *notes, *_unused_notes(assigned)])),
+        list(dict.fromkeys([*kind_notes(members), *notes])),
         list(dict.fromkeys(warnings)),
         out_of_bag=read_masks(assigned, member_axis) or None,
         groups=group_ids,
         ignore_label=ignore_label,
         row_ids=row_ids(inputs),
     )
+    return replace(predictions, _sources=tuple(dict.fromkeys(map(_source, assigned))))
+
+
+def _source(assignment: tuple[Input, Roles]) -> Source:
+    """The members of one long table give equal sources."""
+    source, roles = assignment
+    keys = tuple((role, keys) for role, keys in vars(roles).items() if role != "layouts" and keys)
+    return Source(source.file.path, source.file.part, source.file.noun, keys)
 
 
 def _listed(names: str | Sequence[str] | None) -> tuple[str, ...]:

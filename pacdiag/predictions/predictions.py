@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 from pacdiag._errors import InputError
 from pacdiag._notes import Note, with_code
@@ -12,6 +14,15 @@ from pacdiag.predictions import values
 from pacdiag.predictions.arrays import member_indices
 from pacdiag.predictions.labels import Classes
 from pacdiag.predictions.rows import RowIds
+
+
+class Source(NamedTuple):
+    """What `load` made of one file, or of one ``part`` of it, such as a sheet."""
+
+    path: Path
+    part: str
+    noun: str  # "column" or "array"
+    keys_by_role: tuple[tuple[str, tuple[str, ...]], ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +66,7 @@ class Predictions:
     out_of_bag: Array | None = None
     groups: Array | None = None
     _row_ids: RowIds | None = None
+    _sources: tuple[Source, ...] = ()
 
     @property
     def n_examples(self) -> int:

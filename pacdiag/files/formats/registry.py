@@ -91,6 +91,11 @@ def is_named_suffix(suffix: str) -> bool:
     return any(suffix in format_.named_suffixes for format_ in FORMATS)
 
 
+def is_text_suffix(suffix: str) -> bool:
+    """Say whether such files have an encoding."""
+    return suffix in (".csv", ".tsv", ".jsonl", ".ndjson") or is_named_suffix(suffix)
+
+
 def open_file(path: Path, options: FileOptions | None = None) -> Sequence[ArrayFile]:
     """Return a file's arrays or its table; for a workbook, one table per sheet.
 

@@ -1,0 +1,108 @@
+"""The flags that say how to read predictions, for every command that reads them."""
+
+import argparse
+import re
+from contextlib import suppress
+from typing import Any
+
+from pacdiag._kinds import KINDS
+
+
+class _StoreOnce(argparse.Action):
+    """Store a value, unless it would silently replace another. The default must be None."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        value = self.const if self.nargs == 0 else values
+        earlier = getattr(namespace, self.dest)
+        if earlier is not None and earlier != value:
+            raise argparse.ArgumentError(self, f"got both {earlier!r} and {value!r}. Give only one")
+        setattr(namespace, self.dest, value)
+
+
+def refuse_repeats(parser: argparse.ArgumentParser) -> None:
+    """Have each flag that is added from now on refuse a second value, unless it appends them."""
+    parser.register("action", None, _StoreOnce)
+
+
+def add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a file with one member or several (npy, npz, pt, safetensors, HDF5, ArviZ NetCDF, "
+        "CSV, TSV, Parquet, JSON, JSON Lines, xlsx); or a folder or pattern",
+    )
+
+
+def add_load_flags(parser: argparse.ArgumentParser) -> None:
+    """Add a flag for each option of `pacdiag.load`."""
+    add = parser.add_argument_group("reading the files (inferred where unambiguous)").add_argument
+    add("--labels", metavar="FILE", help="the labels, if the files do not hold them")
+    add("--kind", choices=KINDS, metavar="KIND", help=f"what the numbers are: {', '.join(KINDS)}")
+    add(
+        "--classes",
+        type=_classes,
+        metavar="K|A,B,...",
+        help="the number of classes, or their names in column order; 1,...,10 is a range",
+    )
+    add(
+        "--member-axis",
+        type=int,
+        metavar="AXIS",
+        help="the axis of a stack that holds the members; 1 if each column of a table is a member",
+    )
+    add(
+        "--groups",
+        metavar="KEY|FILE",
+        help="ids of rows that depend on each other, such as a patient's images",
+    )
+    add("--ignore-label", type=_label, metavar="LABEL", help="leave out its examples, as for -100")
+    add(
+        "--key",
+        action="append",
+        help="the predictions' array or column; may be repeated, or a pattern such as 'prob_*'",
+    )
+    add("--labels-key", action="append", metavar="KEY", help="the labels' array or column")
+    add("--id-key", metavar="KEY", help="the column by which rows are joined; '' for none")
+    add("--member-key", metavar="KEY", help="the column that names each row's member")
+    add("--encoding", metavar="NAME", help="of the text files, if not Unicode, such as cp1251")
+
+
+def add_shard_flags(parser: argparse.ArgumentParser, *, scheduler: bool = True) -> None:
+    """Add the flags for an ensemble whose examples are spread over several files."""
+    add = parser.add_argument_group("large inputs").add_argument
+    add(
+        "--shards",
+        action="store_true",
+        help="each file holds all members on other examples, not another member",
+    )
+    if scheduler:
+        add(
+            "--scheduler",
+            metavar="ADDRESS",
+            help="score the shards on this Dask cluster, whose workers must see the same paths",
+        )
+
+
+def _label(text: str) -> int | float | str:
+    for convert in int, float:
+        with suppress(ValueError):
+            return convert(text)
+    return text
+
+
+def _classes(text: str) -> int | list[int] | list[str]:
+    if span := re.fullmatch(r"(-?[0-9]{1,7}), *\.\.\., *([0-9]{1,7})", text):
+        return list(range(int(span[1]), int(span[2]) + 1))
+    parts = [part.strip() for part in text.split(",")]
+    try:
+        numbers = [int(part) for part in parts]
+    except ValueError:
+        return parts
+    return numbers[0] if len(numbers) == 1 else numbers

@@ -1,0 +1,48 @@
+"""Notes on the options of ``load`` that none of the files had a use for."""
+
+from collections.abc import Iterator, Sequence
+
+from pacdiag._notes import Note
+from pacdiag.files.formats.registry import is_text_suffix
+from pacdiag.files.formats.suffixes import suffix_of
+from pacdiag.files.roles.arrays import ArrayLayout
+from pacdiag.files.roles.assign import Roles
+from pacdiag.files.roles.given import Input, Options
+from pacdiag.files.roles.layouts import ColumnLayout
+
+
+def unused_option_notes(assigned: Sequence[tuple[Input, Roles]], options: Options) -> list[Note]:
+    """Return a note for each. The command refuses them, unless another ensemble uses the option."""
+    return [
+        Note("unused_option", f"Did not use {option}=: {reason}.", option=option, reason=reason)
+        for option, reason in _unused(assigned, options)
+    ]
+
+
+def _unused(assigned: Sequence[tuple[Input, Roles]], options: Options) -> Iterator[tuple[str, str]]:
+    for option, names, role, meaning in (
+        ("key", options.keys, "predictions", "gives the predictions"),
+        ("labels_key", options.labels_keys, "labels", "gives the labels"),
+        ("id_key", [options.id_key], "ids", "names the rows"),
+        ("member_key", [options.member_key], "members", "names the member of each row"),
+    ):
+        for name in filter(None, names):  # an empty name says that there is no such column
+            if not any(
+                set(source.file.matching(name)) & set(getattr(roles, role))
+                for source, roles in assigned
+            ):
+                yield option, f"no column or array {name!r} {meaning}"
+
+    paths = (source.file.path for source, _ in assigned)
+    if options.file_options.encoding and not any(is_text_suffix(suffix_of(path)) for path in paths):
+        yield "encoding", "none of the files is text"
+    layouts = (layout for _, roles in assigned for layout in roles.layouts)
+    axis = options.member_axis
+    if axis is not None and not any(_has_members_on(axis, layout) for layout in layouts):
+        yield "member_axis", f"the format fixes where the members are, and that is not axis {axis}"
+
+
+def _has_members_on(axis: int, layout: ArrayLayout | ColumnLayout) -> bool:
+    if isinstance(layout, ColumnLayout):
+        return axis in (1, -1)
+    return layout.member_axis == axis
