@@ -34,7 +34,7 @@ def combine(
     logits, probs, log_likelihoods, means, votes, classes, member_axis
         As in `score`.
     weights : [members] or dict, optional
-        Uniform by default.
+        Uniform by default, unless the predictions came with a ``prior``.
 
     Returns
     -------
@@ -62,7 +62,7 @@ def combine(
         classes,
         member_axis,
     )
-    rho = read_weights(weights, predictions.names)
+    rho = read_weights(predictions.prior if weights is None else weights, predictions.names)
     if predictions.has_class_scores:
         mixture = pooled_probabilities(predictions, Pool(rho))
         binary = all(member.ndim == 1 for member in predictions.members)

@@ -1,6 +1,7 @@
 """``from_sklearn``: scikit-learn models become ``Predictions``, by public attributes only."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from pacdiag.predictions.arrays import as_array
 from pacdiag.predictions.assemble import assemble
 from pacdiag.predictions.out_of_bag import with_out_of_bag
 from pacdiag.predictions.predictions import Predictions
+from pacdiag.predictions.weights import read_weights
+from pacdiag.predictions.wrappers import is_a, unwrapped
 
 
 def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -> Predictions:
-    """Get the members' predictions from a fitted forest or bagging model, or from any estimators.
+    """Get the members' predictions from a fitted scikit-learn ensemble, or from any estimators.
 
     Given a forest or bagging classifier with its training data, each member is marked with the
     examples that its bootstrap left out. `certify` and `diagnose` then bound the error of the
@@ -25,13 +28,16 @@ def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -
 
     Parameters
     ----------
-    model : forest or bagging model, or list or dict of fitted estimators
-        Listed classifiers give probabilities if all of them can, and otherwise votes.
+    model : forest, bagging or voting model, or list or dict of fitted estimators
+        The ensemble may be the last step of a pipeline, or the best model of a search. A vote's
+        weights become the ``prior``, so the ensemble is the model's own. Listed classifiers give
+        probabilities if all of them can, and otherwise votes.
     X, y : array, sparse matrix or DataFrame; labels
         For a forest or bagging model, the training data in its order. For listed estimators,
         held-out examples.
     held_out : bool
-        Says that a forest's examples are held out too, which allows the full diagnosis.
+        Says that an ensemble's examples are held out too, which allows the full diagnosis. Votes,
+        searches and pipelines with preprocessing need it, since they have seen every training row.
 
     Returns
     -------
@@ -41,6 +47,46 @@ def from_sklearn(model: Any, X: Any, y: Any = None, *, held_out: bool = False) -
         return _listed({str(name): member for name, member in model.items()}, X, y)
     if isinstance(model, list | tuple):
         return _listed({str(m): member for m, member in enumerate(model)}, X, y)
+    model, X = unwrapped(model, X, held_out)
+    if is_a(model, "VotingClassifier", "VotingRegressor"):
+        return _voting(model, X, y, held_out)
+    return _bagged(model, X, y, held_out)
+
+
+def _voting(model: Any, X: Any, y: Any, held_out: bool) -> Predictions:
+    name = type(model).__name__
+    if not hasattr(model, "estimators_"):
+        raise InputError(f"This {name} is not fitted.", code="not_fitted")
+    if not held_out:
+        raise InputError(
+            f"Each member of a {name} saw every training row, so no row is out of bag. Examples "
+            "that it never saw can be used, with held_out=True.",
+            code="needs_held_out",
+        )
+    is_kept = [estimator != "drop" for estimator in model.named_estimators_.values()]
+    names = [name for name, kept in zip(model.named_estimators_, is_kept, strict=True) if kept]
+
+    # A classifier's members were fitted to the indices of its classes.
+    classes = as_array(model.classes_, "classes") if hasattr(model, "classes_") else None
+    kind: Kind
+    if classes is None:
+        kind, members = "means", [member.predict(X) for member in model.estimators_]
+    elif model.voting == "hard":
+        indices = (np.asarray(member.predict(X), np.intp) for member in model.estimators_)
+        kind, members = "votes", [classes[index] for index in indices]
+    else:
+        columns = np.arange(len(classes))
+        kind, members = "probs", [_probabilities(one, X, columns) for one in model.estimators_]
+    if model.weights is None:
+        return assemble(names, [kind] * len(names), members, y, None, classes)
+
+    weights = np.asarray(model.weights, np.float64)[is_kept]
+    notes = [Note("model_weights", f"Took the {name}'s own weights as the prior.")]
+    predictions = assemble(names, [kind] * len(names), members, y, None, classes, notes)
+    return replace(predictions, prior=read_weights(weights / weights.sum(), names))
+
+
+def _bagged(model: Any, X: Any, y: Any, held_out: bool) -> Predictions:
     _check_bagged(model)
     if not held_out:
         bagging.check_model(model)
@@ -94,9 +140,9 @@ def _check_bagged(model: Any) -> None:
             "examples.",
             code="boosted_model",
         )
-    if not any(kind.__name__ in bagging.BAGGED for kind in type(model).__mro__):
+    if not is_a(model, *bagging.BAGGED):
         raise InputError(
-            f"{name} is no forest or bagging model. Pass fitted estimators in a list, with "
+            f"{name} is no forest, bagging or voting model. Pass fitted estimators in a list, with "
             "held-out examples.",
             code="not_bagged",
         )

@@ -110,7 +110,7 @@ def _completed(
     if loaded.kinds[0] == "votes" and loaded.classes.values:
         class_values = np.array(loaded.classes.values)
         members = tuple(class_values[member] for member in members)
-    return assemble(
+    completed = assemble(
         loaded.names,
         loaded.kinds,
         members,
@@ -124,3 +124,4 @@ def _completed(
         row_ids=loaded._row_ids,
         ignore_label=ignore_label,
     )
+    return replace(completed, prior=loaded.prior)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pacdiag._errors import InputError
 from pacdiag._notes import Note, with_code
-from pacdiag._types import CLASS_SCORES, Array, Kind, read_only
+from pacdiag._types import CLASS_SCORES, Array, Floats, Kind, read_only
 from pacdiag._words import count, some
 from pacdiag.predictions import values
 from pacdiag.predictions.arrays import member_indices
@@ -51,6 +51,8 @@ class Predictions:
         [members, examples], True where a member never trained on the example.
     groups : ndarray or None
         The id of each example's group.
+    prior : ndarray or None
+        The weights that the ensemble came with, which replace the uniform ones as the default.
     notes, warnings : tuple of str
         What was inferred while reading, and what looks wrong.
     """
@@ -65,6 +67,7 @@ class Predictions:
     warnings: tuple[Note, ...]
     out_of_bag: Array | None = None
     groups: Array | None = None
+    prior: Floats | None = None
     _row_ids: RowIds | None = None
     _sources: tuple[Source, ...] = ()
 
@@ -120,6 +123,7 @@ class Predictions:
             kinds=kinds,
             members=arrays,
             warnings=(*kept, *values.logit_warnings(names, kinds, arrays)),
+            prior=_share(self.prior, chosen),
             scales=self.scales and tuple(self.scales[m] for m in chosen),
             out_of_bag=None if self.out_of_bag is None else read_only(self.out_of_bag[chosen]),
         )
@@ -135,3 +139,10 @@ class Predictions:
         return (
             f"<Predictions: {kinds} of {some(self.names)} on {count(self.n_examples, 'example')}>"
         )
+
+
+def _share(prior: Floats | None, chosen: list[int]) -> Floats | None:
+    """Return the prior of some members, scaled to sum to 1; None if that leaves nothing."""
+    if prior is None or not prior[chosen].any():
+        return None
+    return read_only(prior[chosen] / prior[chosen].sum())

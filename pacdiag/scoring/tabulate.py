@@ -18,7 +18,7 @@ _NOTED_DRIFT = 1e-4
 
 def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:
     """Return the table, for ``weights=`` and ``prior=`` as `score` takes them."""
-    pi = read_weights(prior, predictions.names, "prior")
+    pi = read_weights(predictions.prior if prior is None else prior, predictions.names, "prior")
     rho = pi if weights is None else read_weights(weights, predictions.names)
 
     notes = predictions.notes
