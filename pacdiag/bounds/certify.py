@@ -15,7 +15,13 @@ from pacdiag.bounds.certificate import Certificate
 from pacdiag.bounds.request import Request
 from pacdiag.losses.registry import choose_loss
 from pacdiag.numerics.mixing import SMOOTHING
-from pacdiag.scoring.scores import OUT_OF_BAG_ONLY, Scores, require_scores, weights_for
+from pacdiag.scoring.scores import (
+    OUT_OF_BAG_ONLY,
+    Scores,
+    is_leave_one_out,
+    require_scores,
+    weights_for,
+)
 
 
 def certify(
@@ -148,6 +154,11 @@ def least_certificate(request: Request, names: Sequence[str]) -> Certificate:
     bounds, scores = _look_up(names, type(request.loss)), request.scores
     if scores.out_of_bag is not None and not all(bound.allows_out_of_bag for bound in bounds):
         raise Unavailable(OUT_OF_BAG_ONLY, code="out_of_bag_only")
+    if is_leave_one_out(scores):
+        raise Unavailable(
+            "A certificate needs independent held-out examples, and leave-one-out terms are not.",
+            code="leave_one_out",
+        )
     if scores.kind == "means":
         raise Unavailable(
             "A certificate needs a bounded loss, which regression does not have.",

@@ -37,6 +37,8 @@ def members_at_chance(scores: Scores) -> list[str]:
     if scores.predicted is None or scores.labels is None or n < _LEAST_FOR_CHANCE:
         return []
     classes, counts = np.unique(scores.labels, return_counts=True)
+    if len(classes) == 1:  # as where the right choice always comes first: shuffling changes nothing
+        return []
     names = []
     for name, predicted in zip(scores.names, scores.predicted, strict=True):
         named, named_counts = np.unique(predicted, return_counts=True)

@@ -17,7 +17,7 @@ from pacdiag.measures.gains import gains_at, held_out_gains, optimal_gain_on
 from pacdiag.numerics import solvers
 from pacdiag.numerics.grouping import Grouping
 from pacdiag.passes.temperature import fit_temperatures, tempered
-from pacdiag.scoring.scores import Scores, source
+from pacdiag.scoring.scores import Scores, is_leave_one_out, source
 
 #: A fifth of these fit the temperatures, which leaves the 300 that a `bma` verdict needs.
 _LEAST_FOR_CALIBRATION = 375
@@ -60,6 +60,9 @@ class Regime(Result):
     temperatures, surviving_share
         Calibrated test only: each member's temperature, and the optimal gain as a share of the
         uncalibrated one on the same examples (None if that was 0).
+    nominal : bool
+        True for leave-one-out terms. They depend on each other, so the p-value is a rough guide,
+        and ``alpha`` does not limit the chance of a false ``combination``.
     """
 
     verdict: str
@@ -83,6 +86,7 @@ class Regime(Result):
     smoothed: bool
     temperatures: Floats | None
     surviving_share: float | None
+    nominal: bool = False
 
 
 def regime_test(
@@ -142,7 +146,10 @@ def regime_test(
     chosen = loss_type.of(scores, purpose)
     _require_two(scores, purpose)
     chosen = chosen.comparable(purpose)
-    return _judge(chosen, chosen.evidence(scores.prior), scores.weights, alpha, tolerance)
+    regime = _judge(chosen, chosen.evidence(scores.prior), scores.weights, alpha, tolerance)
+    if is_leave_one_out(scores):
+        return dataclasses.replace(regime, asymptotic=True, nominal=True)
+    return regime
 
 
 def _require_two(scores: Scores, purpose: str) -> None:

@@ -7,6 +7,7 @@ from pacdiag._types import Floats
 from pacdiag.bounds.certificate import Certificate
 from pacdiag.measures.calibration import Calibration
 from pacdiag.measures.decomposition import Decomposition
+from pacdiag.measures.perplexity import Perplexity
 from pacdiag.measures.regime import Regime
 from pacdiag.measures.uncertainty import Uncertainty
 from pacdiag.measures.weights import Weights
@@ -59,6 +60,7 @@ class Findings(Result):
     unavailable: dict[str, str]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    perplexity: Perplexity | None = None
 
 
 def main_decomposition(report: Findings) -> Decomposition | None:

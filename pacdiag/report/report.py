@@ -47,6 +47,9 @@ class Report(Findings):
         How often two different members predict different classes, averaged over all pairs.
     calibration : Calibration
     uncertainty : Uncertainty
+    perplexity
+        For tokens, and for log-likelihoods in groups: ``ensemble``, ``best``, ``best_member`` and
+        ``members``. Every token counts equally here, and not every group. Otherwise None.
     unavailable : dict
     notes, warnings : tuple of str
         What was inferred about the input, and what to be careful of.

@@ -14,6 +14,7 @@ from pacdiag.losses.zero_one import ZeroOneLoss
 from pacdiag.measures import agreement
 from pacdiag.measures.calibration import calibration
 from pacdiag.measures.decomposition import decompose
+from pacdiag.measures.perplexity import perplexity
 from pacdiag.measures.regime import regime_test
 from pacdiag.measures.uncertainty import uncertainty
 from pacdiag.measures.weights import fit_weights
@@ -89,6 +90,7 @@ def _report(
         disagreement=attempt("disagreement", agreement.disagreement),
         calibration=quality,
         uncertainty=attempt("uncertainty", uncertainty, confidence_level=level),
+        perplexity=perplexity(scores),
         unavailable=unavailable,
         notes=tuple(map(str, scores.notes)),
         warnings=(

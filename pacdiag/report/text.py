@@ -29,6 +29,7 @@ def render(report: Findings) -> str:
             guarantee_text.section(report),
             members_text.section(report, main),
             _calibration(report),
+            _perplexity(report),
             bullets("Notes", (*report.notes, *_omissions(report))),
         ]
     else:
@@ -236,6 +237,19 @@ def _calibration(report: Findings) -> Iterator[str]:
     if lines:
         yield "Accuracy and calibration" if quality else "Other measures"
         yield from lines
+
+
+def _perplexity(report: Findings) -> Iterator[str]:
+    if (found := report.perplexity) is None:
+        return
+    yield "Perplexity, if each row is a token" if found.tokens_assumed else "Perplexity"
+    sentence = f"The ensemble's perplexity is {number(found.ensemble)} per token."
+    if len(report.names) > 1:
+        best = member_name(report, found.best_member)
+        sentence += f" The lowest of a member is {number(found.best)}, for {best}."
+    if report.n_groups:
+        sentence += " Here every token counts equally; in the losses above, every group does."
+    yield from paragraph(sentence)
 
 
 def _omissions(report: Findings) -> list[str]:

@@ -56,6 +56,11 @@ def _meaning(regime: Regime, best: str) -> str:
 def _strength(regime: Regime, units: str) -> str:
     """Say how sure that is."""
     if regime.verdict == "combination":
+        if regime.nominal:
+            return (
+                f"The evidence is {_p_value(regime)}, which is only a rough guide, since "
+                "leave-one-out terms depend on each other."
+            )
         if regime.asymptotic:
             return f"The evidence is {_p_value(regime)}, from a test that is only asymptotic."
         return (
@@ -125,7 +130,9 @@ def _tolerance_words(regime: Regime) -> str:
 def _p_value(regime: Regime) -> str:
     if regime.p_value >= 1e-4:
         return f"p = {regime.p_value:.2g}"
-    if regime.log_e_value is None:  # a normal approximation says nothing this far out
+    if (
+        regime.asymptotic or regime.log_e_value is None
+    ):  # an approximation says nothing this far out
         return "p < 0.0001"
     return f"p < 1e-{math.floor(min(regime.log_e_value / math.log(10), 300))}"
 

@@ -4,18 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pacdiag._notes import with_code
 from pacdiag._words import count, some
 from pacdiag.measures.agreement import members_at_chance
 from pacdiag.measures.regime import Regime
 from pacdiag.measures.weights import Weights
 from pacdiag.numerics import solvers
-from pacdiag.scoring.scores import Scores
+from pacdiag.scoring.scores import Scores, is_bayesian
 
 #: A `bma` verdict gets a warning if it leaves open a gain of this share of the best loss.
 _LARGE_SHARE = 0.1
-#: These warnings come with the tools that say which axis holds the observations.
-_NAME_AXES = ("arviz_in_sample", "stan_in_sample", "leave_one_out")
 
 
 def input_warnings(scores: Scores) -> Iterator[str]:
@@ -48,7 +45,7 @@ def input_warnings(scores: Scores) -> Iterator[str]:
 
 
 def _axes_may_be_swapped(scores: Scores) -> bool:
-    if scores.n_members == 1 or any(with_code(scores.warnings, code) for code in _NAME_AXES):
+    if scores.n_members == 1 or is_bayesian(scores):  # those tools name their axes
         return False
     if scores.labels is None:
         return scores.n_members >= scores.n_examples

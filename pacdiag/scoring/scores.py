@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pacdiag._errors import InputError, Unavailable
-from pacdiag._notes import Note
+from pacdiag._notes import Note, with_code
 from pacdiag._types import Array, Floats, read_only
 from pacdiag._words import count
 from pacdiag.numerics.grouping import Grouping
@@ -189,6 +189,17 @@ def grouping_of(scores: Scores) -> Grouping:
     if scores not in _GROUPINGS:
         _GROUPINGS[scores] = Grouping(scores.n_examples, scores.groups)
     return _GROUPINGS[scores]
+
+
+def is_leave_one_out(scores: Scores) -> bool:
+    """Say whether each row was scored by a fit to the other rows, so that none is independent."""
+    return bool(with_code(scores.warnings, "leave_one_out"))
+
+
+def is_bayesian(scores: Scores) -> bool:
+    """Say whether the rows are the observations of a fit by ArviZ or Stan."""
+    in_sample = (with_code(scores.warnings, f"{tool}_in_sample") for tool in ("arviz", "stan"))
+    return is_leave_one_out(scores) or any(in_sample)
 
 
 def subset(scores: Scores, rows: Array) -> Scores:
