@@ -270,8 +270,9 @@ def _agree(replayed: Tensor, ordinary: Tensor, tolerance: float) -> bool:
 
 def _host_generators() -> object:
     """Return the state of the global generators of Python, NumPy and torch on the CPU."""
-    _, key, *position = np.random.get_state(legacy=True)  # noqa: NPY002
-    return random.getstate(), bytes(key), position, torch.get_rng_state().tolist()
+    of_numpy = tree_leaves(np.random.get_state(legacy=False))  # noqa: NPY002
+    listed = [np.asarray(part).tolist() for part in of_numpy]
+    return random.getstate(), listed, torch.get_rng_state().tolist()
 
 
 def _attributes(ensemble: Ensemble) -> list[object]:
