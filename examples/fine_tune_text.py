@@ -1,7 +1,8 @@
 """Fine-tune four adapters on one frozen text model, and diagnose them as an ensemble.
 
 The task is to tell from a docstring which package of Python's standard library it describes. This
-needs the package transformers, and downloads a model of 90 MB from Hugging Face.
+needs the package transformers, and downloads a model of 90 MB from Hugging Face. It takes about
+three minutes on one core.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from pacdiag.torch import fit, predict
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 PACKAGES = ["asyncio", "email", "http", "importlib", "logging", "multiprocessing", "urllib", "xml"]
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--epochs", type=int, default=2)
@@ -39,10 +41,7 @@ def docstrings() -> list[dict[str, Any]]:
     for label, package in enumerate(PACKAGES):
         for path in sorted(Path(sysconfig.get_path("stdlib"), package).rglob("*.py")):
             for node in ast.walk(ast.parse(path.read_bytes())):
-                is_definition = isinstance(
-                    node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-                )
-                if is_definition and (text := ast.get_docstring(node)):
+                if isinstance(node, DEFINITIONS) and (text := ast.get_docstring(node)):
                     labels[text.partition("\n\n")[0]] = label
     examples = [{"text": text, "label": label} for text, label in labels.items()]
     random.Random(0).shuffle(examples)
@@ -68,7 +67,8 @@ class Adapted(nn.Module):
         nn.init.zeros_(self.up.weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.layer(inputs) + self.up(self.down(inputs))
+        outputs: Tensor = self.layer(inputs) + self.up(self.down(inputs))
+        return outputs
 
 
 class Classifier(nn.Module):
@@ -83,10 +83,11 @@ class Classifier(nn.Module):
     def forward(self, attention_mask: Tensor, **tokens: Tensor) -> Tensor:
         states = self.encoder(attention_mask=attention_mask, **tokens).last_hidden_state
         mask = attention_mask[..., None]
-        return self.head((states * mask).sum(1) / mask.sum(1))
+        logits: Tensor = self.head((states * mask).sum(1) / mask.sum(1))
+        return logits
 
 
-examples = docstrings()[: args.docstrings]
+examples: Any = docstrings()[: args.docstrings]
 held_out = len(examples) // 3
 loader = partial(DataLoader, batch_size=32, collate_fn=tokenised)
 run = fit(

@@ -185,7 +185,7 @@ class Source:
 def _taken(inputs: Inputs, rows: Tensor) -> Streams:
     """Return each stream's batch, for rows of shape [streams, batch]."""
     if isinstance(inputs, Tensor):
-        return inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return inputs.index_select(0, rows.flatten()).reshape(*rows.shape, *inputs.shape[1:])
     return [rows_of(inputs, stream_rows) for stream_rows in rows]
 
 

@@ -78,7 +78,7 @@ class Feeder:
             n_labels += int(self._task.counts(marked).sum())
             n_examples += len(labels)
         totals = self._world.add_up(torch.tensor([n_labels, n_examples], device=self._device))
-        n_labels, n_examples = totals.tolist()
+        n_labels, n_examples = map(int, totals.tolist())
         if n_labels == 0:
             raise self._all_ignored()
         return n_labels / n_examples
