@@ -72,6 +72,20 @@ def add_load_flags(parser: argparse.ArgumentParser) -> None:
     add("--id-key", metavar="KEY", help="the column by which rows are joined; '' for none")
     add("--member-key", metavar="KEY", help="the column that names each row's member")
     add("--encoding", metavar="NAME", help="of the text files, if not Unicode, such as cp1251")
+    add("--separator", type=_separator, metavar="SIGN", help="between cells: , ; | tab or space")
+    add(
+        "--decimal", metavar="MARK", help="the decimal mark, . or , where 1.050 may mean two things"
+    )
+    add(
+        "--quotes",
+        action=argparse.BooleanOptionalAction,
+        help="whether quotes in delimited text enclose cells, or are ordinary characters",
+    )
+    add(
+        "--lists",
+        choices=("members", "batches", "examples"),
+        help="what each tensor of a list in a .pt file is",
+    )
 
 
 def add_shard_flags(parser: argparse.ArgumentParser, *, scheduler: bool = True) -> None:
@@ -90,6 +104,10 @@ def add_shard_flags(parser: argparse.ArgumentParser, *, scheduler: bool = True) 
         )
 
 
+def _separator(text: str) -> str:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+
+
 def _label(text: str) -> int | float | str:
     for convert in int, float:
         with suppress(ValueError):
@@ -104,5 +122,7 @@ def _classes(text: str) -> int | list[int] | list[str]:
     try:
         numbers = [int(part) for part in parts]
     except ValueError:
+        return parts
+    if len(set(numbers)) < len(set(parts)):  # such as 01 and 1
         return parts
     return numbers[0] if len(numbers) == 1 else numbers

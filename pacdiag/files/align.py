@@ -1,7 +1,7 @@
 """Putting the rows of all files in one order, by their ids."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +11,8 @@ from pacdiag._notes import Note, with_code
 from pacdiag._types import Array
 from pacdiag._words import count, some
 from pacdiag.files.formats import usual_names
-from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.table import Table
+from pacdiag.files.lookups import look_up, series_rows
 from pacdiag.files.opening import is_file
 from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.ids import Ids, find_ids, is_counter
@@ -21,6 +21,7 @@ from pacdiag.predictions.rows import RowIds
 
 MISALIGNED = "Are the rows in a different order for each member?"
 _ID_OPTION = "If another column identifies the examples, name it with id_key= (--id-key)."
+_AS_THEY_STAND = "If the rows match as they stand, pass id_key='' (--id-key '')."
 
 
 def settle_headers(inputs: Sequence[Input], options: Options) -> tuple[list[Input], list[Note]]:
@@ -36,7 +37,10 @@ def settle_headers(inputs: Sequence[Input], options: Options) -> tuple[list[Inpu
     lengths = {size for file in sure for key in file for size in file.shape(key)}
     has_label_array = options.labels is not None and not is_file(options.labels)
     if has_label_array:
-        lengths.update(as_array(options.labels, "labels").shape)
+        is_dict = isinstance(options.labels, Mapping)
+        lengths.update(
+            [len(options.labels)] if is_dict else as_array(options.labels, "labels").shape
+        )
     lengths = lengths or {min(table.n_rows for table in unsure.values())}
 
     settled, warnings = list(inputs), []
@@ -73,6 +77,21 @@ def align_rows(inputs: Sequence[Input], options: Options, notes: list[Note]) -> 
 
     Files of labels or groups may list more examples than the members, and lose those rows.
     """
+    listed = [source for source in inputs if not _is_lookup(source)]
+    aligned = _align_listed(listed, options, notes)
+    for i, source in enumerate(inputs):
+        if isinstance(table := source.file, Table) and _is_lookup(source):
+            rows = look_up(table.columns["id"], str(table), aligned, options, notes)
+            aligned.insert(i, replace(source, file=table.take(rows), id_keys=("id",)))
+    return aligned
+
+
+def _is_lookup(source: Input) -> bool:
+    is_table = isinstance(source.file, Table) and source.file.is_lookup
+    return is_table and not source.holds_predictions
+
+
+def _align_listed(inputs: Sequence[Input], options: Options, notes: list[Note]) -> list[Input]:
     files = [source.file for source in inputs]
     n_members = sum(source.holds_predictions for source in inputs)
     ids = find_ids(files, n_members, options.id_key)
@@ -89,7 +108,9 @@ def align_rows(inputs: Sequence[Input], options: Options, notes: list[Note]) -> 
         file = files[i]
         problem = f"The ids in {file} differ from those in {files[lead]}"
         if not isinstance(file, Table):
-            raise InputError(f"{problem}. {MISALIGNED}", code="ids_differ", file=str(file.path))
+            raise InputError(
+                f"{problem}. {MISALIGNED} {_AS_THEY_STAND}", code="ids_differ", file=str(file.path)
+            )
         rows = _positions(file_ids, lead_ids, i >= n_members, f"{problem} ({ids.title})", file)
         aligned[i] = replace(aligned[i], file=file.take(rows), is_moved=True)
         sentence = f"Joined the rows by {ids.title}."
@@ -98,7 +119,7 @@ def align_rows(inputs: Sequence[Input], options: Options, notes: list[Note]) -> 
             sentence = f"Left out {count(n_surplus, 'row')} of {file}."
             notes.append(Note("surplus_rows", sentence, rows=n_surplus, file=str(file.path)))
     if any(source.is_moved for source in aligned[:n_members]):
-        _check_all_have_ids(files, ids, options)
+        _check_all_have_ids(aligned, ids, options)
     return aligned
 
 
@@ -118,7 +139,7 @@ def _positions(
     if absent := sorted(needed - held if may_have_more else needed ^ held):
         raise InputError(
             f"{problem}: only one has {some(absent, 3)}. Every member must predict the same "
-            f"examples. {_ID_OPTION}",
+            f"examples. {_ID_OPTION} {_AS_THEY_STAND}",
             code="ids_differ",
             file=str(file.path),
             ids=tuple(absent[:3]),
@@ -127,23 +148,25 @@ def _positions(
     repeated = max(sorted(counts), key=counts.__getitem__)
     raise InputError(
         f"{problem}, and {repeated!r} is repeated, so the rows cannot be matched. Save them in one "
-        f"order. {_ID_OPTION}",
+        f"order. {_ID_OPTION} {_AS_THEY_STAND}",
         code="repeated_id",
         file=str(file.path),
         ids=(repeated,),
     )
 
 
-def _check_all_have_ids(files: Sequence[ArrayFile], ids: Ids, options: Options) -> None:
+def _check_all_have_ids(inputs: Sequence[Input], ids: Ids, options: Options) -> None:
     """Once the members' rows have moved, nothing can be matched with them by position."""
-    without_ids = [str(file) for i, file in enumerate(files) if i not in ids.keys]
+    without_ids = [str(one.file) for i, one in enumerate(inputs) if i not in ids.keys]
     for option, value in ("labels=", options.labels), ("groups=", options.groups):
-        if value is not None and not is_file(value):
+        if value is None or is_file(value) or isinstance(value, Mapping):
+            continue
+        if series_rows(value, option, inputs, options, []) is None:
             without_ids.append(option)
     if without_ids:
         raise InputError(
             f"The members list their ids in different orders, and {without_ids[0]} has no ids, so "
-            "its rows cannot be matched. Give it the id column too.",
+            f"its rows cannot be matched. Give it the id column too. {_AS_THEY_STAND}",
             code="needs_ids",
             source=without_ids[0],
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pacdiag._errors import InputError
-from pacdiag._notes import Note
+from pacdiag._notes import Note, with_code
 from pacdiag._types import Array
 from pacdiag._words import count, some
 from pacdiag.files.align import MISALIGNED
@@ -15,6 +15,7 @@ from pacdiag.files.formats import cells
 from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.column import Column
 from pacdiag.files.formats.table import Table
+from pacdiag.files.lookups import in_row_order
 from pacdiag.files.opening import is_file
 from pacdiag.files.roles.arrays import label_keys
 from pacdiag.files.roles.given import Input, KnownLabels, Options
@@ -22,9 +23,9 @@ from pacdiag.files.roles.groups import free_keys, group_keys
 from pacdiag.files.roles.label_columns import (
     as_class_names,
     label_columns,
-    numeral_classes,
     submitted_column,
 )
+from pacdiag.files.roles.numerals import numeral_names
 from pacdiag.files.roles.spelling import class_values, column_order
 from pacdiag.predictions.arrays import as_array
 from pacdiag.predictions.labels import simplest_labels
@@ -67,11 +68,10 @@ def read_labels(
     inputs: Sequence[Input], options: Options, notes: list[Note]
 ) -> tuple[Labels | None, KnownLabels]:
     """Return the first copy of the labels, and what they say about the predictions."""
-    member_files = [source.file for source in inputs if source.holds_predictions]
-    numerals = numeral_classes([f for f in member_files if isinstance(f, Table)], options)
+    numerals = numeral_names(inputs, options)
     copies = list(_copies(inputs, options, numerals, notes))
     if not copies:
-        member_files[0].require(options.labels_keys)
+        inputs[0].file.require(options.labels_keys)
         return None, KnownLabels(numerals=numerals)
     first = copies[0]
     if len(copies) > 1:
@@ -95,7 +95,8 @@ def _copies(
     inputs: Sequence[Input], options: Options, numerals: frozenset[str], notes: list[Note]
 ) -> Iterator[Labels]:
     if options.labels is not None and not is_file(options.labels):
-        yield Labels("labels=", as_array(options.labels, "labels"))
+        given = in_row_order(options.labels, "labels=", inputs, options, notes)
+        yield Labels("labels=", as_array(given, "labels"))
     are_given = options.labels is not None or any(one.purpose == "labels" for one in inputs)
     for source in inputs:
         if not isinstance(table := source.file, Table):
@@ -110,9 +111,13 @@ def _copies(
     for source in inputs:
         if not isinstance(file := source.file, Table):
             for key in label_keys(source, options):
-                yield Labels(
-                    file.place(key), as_array(file[key], f"{file.place(key)} (the labels)")
-                )
+                if not (are_given and source.holds_predictions and _is_broken_link(file, key)):
+                    place = file.place(key)
+                    yield Labels(place, as_array(file[key], f"{place} (the labels)"))
+
+
+def _is_broken_link(file: ArrayFile, key: str) -> bool:
+    return any(note.facts["key"] == key for note in with_code(file.notes, "broken_link"))
 
 
 def _check_not_submission(source: Input, options: Options) -> None:
@@ -150,14 +155,14 @@ def _label_column(table: Table, key: str, options: Options, numerals: frozenset[
         first_cells = column.text.cells(slice(_SAMPLE_CELLS))
         if all(cell[:1] + cell[-1:] == "[]" for cell in first_cells):
             raise InputError(
-                f"{table.place(key)}: each cell holds a list. For tokens, save a row a token, or "
-                "Parquet or JSON Lines with the lists 'labels' and 'logits'. For multi-label data, "
-                "save a column of 0 and 1 for each label.",
+                f"{table.place(key)}: each cell holds a list. For tokens, save one row per token, "
+                "or Parquet or JSON Lines with the lists 'labels' and 'logits'. For multi-label "
+                "data, save a column of 0 and 1 for each label.",
                 code="lists_as_labels",
                 file=str(table.path),
                 column=key,
             )
-        if not numerals and column.holds_numbers and cells.decimal_mark(first_cells):
+        if not numerals and column.holds_numbers and _has_marks(column):
             table.numbers(key)  # fractions among text are targets, and this names the faulty cell
     column = as_class_names(column, numerals, options.ignore_label)
     if options.ignore_label is None:
@@ -166,10 +171,17 @@ def _label_column(table: Table, key: str, options: Options, numerals: frozenset[
     return column
 
 
+def _has_marks(column: Column) -> bool:
+    spellings = column.text.spellings.tolist()
+    return bool(cells.decimal_mark(spellings[:_SAMPLE_CELLS])) or any(
+        map(cells.is_ambiguous, spellings)
+    )
+
+
 def read_groups(inputs: Sequence[Input], options: Options, notes: list[Note]) -> Any:
     """Return the ids that the option ``groups`` holds or names."""
     if not is_file(options.groups):
-        return options.groups
+        return in_row_order(options.groups, "groups=", inputs, options, notes)
     holders = [(one.file, key) for one in inputs for key in group_keys(one, options)]
     if not holders:
         file = inputs[0].file
@@ -181,15 +193,15 @@ def read_groups(inputs: Sequence[Input], options: Options, notes: list[Note]) ->
             key=options.groups,
             option="groups",
         )
-    copies = [(file.place(key), _group_ids(file, key)) for file, key in holders]
-    _check_agree(copies, "groups")
+    _check_agree([(file.place(key), _group_ids(file, key)) for file, key in holders], "groups")
     file, key = holders[0]
     sentence = f"Took the groups from {file.place(key)}."
     notes.append(Note("groups_column", sentence, key=key, file=str(file.path)))
-    return copies[0][1]
+    return file.columns[key].as_names().to_array() if isinstance(file, Table) else file[key]
 
 
 def _group_ids(file: ArrayFile, key: str) -> Array:
+    """Return ids to compare between files, of which a spreadsheet may have made 7 of 007."""
     if not isinstance(file, Table):
         return as_array(file[key], file.place(key))
     column = file.columns[key]

@@ -14,6 +14,7 @@ from pacdiag.files.align import align_rows, row_ids, settle_headers
 from pacdiag.files.checks import dependence_warnings, in_sample_warnings, order_warnings
 from pacdiag.files.classes import in_class_order
 from pacdiag.files.formats import usual_names
+from pacdiag.files.formats.marks import guessed_mark_warnings
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.labels import Labels, read_groups, read_labels
 from pacdiag.files.members import kind_notes, read_masks, read_members
@@ -42,6 +43,10 @@ def load(
     id_key: str | None = None,
     member_key: str | None = None,
     encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    quotes: bool | None = None,
+    lists: str | None = None,
 ) -> Predictions:
     """Read saved predictions from array files, tables or DataFrames.
 
@@ -55,7 +60,7 @@ def load(
     *files : path, folder, pattern or DataFrame, or lists or dicts of them
         Patterns and folders are read in natural order (``run2`` before ``run10``). A dict names
         the members.
-    labels : path, DataFrame or array, optional
+    labels : path, DataFrame, array or dict by id, optional
         By default, the labels inside the files, or else a file such as ``labels.npy`` among or
         beside them. All copies must agree.
     kind : {"logits", "probs", "log_likelihoods", "means", "votes"}, optional
@@ -78,6 +83,14 @@ def load(
     encoding : str, optional
         The encoding of every text file, such as ``"cp1251"``. By default, text that is not Unicode
         is read as cp1252, with a note.
+    separator : {",", ";", "\\t", "|", " "}, optional
+        What separates the cells of delimited text.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers in text. The other sign then separates thousands.
+    quotes : bool, optional
+        Whether quotes in delimited text enclose cells. If False, they are ordinary characters.
+    lists : {"members", "batches", "examples"}, optional
+        What each tensor of a list in a ``.pt`` file is.
 
     Returns
     -------
@@ -103,7 +116,9 @@ def load(
         labels_keys=_listed(labels_key),
         id_key=id_key,
         member_key=member_key,
-        file_options=FileOptions(encoding=encoding),
+        file_options=FileOptions(
+            encoding=encoding, separator=separator, decimal=decimal, quotes=quotes, lists=lists
+        ),
     )
     notes: list[Note] = []
     inputs, warnings = settle_headers(open_inputs(files, options, notes), options)
@@ -135,6 +150,9 @@ def load(
     if len(members) == 1 and classes is None and member_axis is None:
         check_not_binary_stack(members[0].values, truth, members[0].where)
     warnings += order_warnings(assigned, id_key)
+    for source, roles in assigned:
+        numeric = *roles.labels, *roles.predictions, *roles.companions
+        warnings += guessed_mark_warnings(source.file, numeric)
 
     notes += [*_unused_notes(assigned), *unused_option_notes(assigned, options)]
     predictions = assemble(

@@ -19,12 +19,13 @@ from pacdiag.files.formats.frames import from_frame, is_frame
 from pacdiag.files.formats.registry import open_file
 from pacdiag.files.formats.suffixes import stem_of, suffix_of
 from pacdiag.files.formats.table import Table
+from pacdiag.files.lookups import has_named_rows
 from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.ids import member_keys, row_names
 from pacdiag.files.roles.label_columns import submitted_column
 from pacdiag.files.tool_outputs import open_predictions, settle_tool_outputs
-from pacdiag.predictions.arrays import check_pandas_order
 from pacdiag.predictions.limits import check_limit
+from pacdiag.predictions.named_axes import check_one_order
 
 
 class _Given(NamedTuple):
@@ -47,8 +48,8 @@ def open_inputs(files: Sequence[Any], options: Options, notes: list[Note]) -> li
     given = list(_flatten(files, None, notes))
     frames = [source for _, source in given if is_frame(source)]
     for what, value in ("the labels", options.labels), ("the groups", options.groups):
-        if not is_frame(value):  # a Series is read by position
-            check_pandas_order(frames[:1], value, what)
+        if not (is_frame(value) or has_named_rows(value)):  # it may be read by position
+            check_one_order(frames[:1], value, what)
     # A folder or a pattern may have caught the files of labels and groups with the members.
     label_paths = _label_paths_among(given, label_inputs)
     aside = _identities([*label_paths, *(source.file.path for source in group_inputs)])
@@ -84,7 +85,7 @@ def _flatten(given: Any, name: str | None, notes: list[Note]) -> Iterator[_Given
 
 def _open(source: Any, frame_title: str, options: Options) -> Sequence[ArrayFile]:
     if is_frame(source):
-        return [from_frame(source, Path(frame_title))]
+        return [from_frame(source, Path(frame_title), options.file_options)]
     return open_file(source, options.file_options)
 
 
@@ -142,7 +143,7 @@ def _split_by_member(file: ArrayFile, member_key: str | None, notes: list[Note])
 
     sentence = f"Took the members from the column {some(list(varying))}."
     notes.append(Note("member_column", sentence, columns=tuple(varying)))
-    names = row_names([column.take(first_rows) for column in varying.values()])
+    names = row_names([file.columns[key].as_names().take(first_rows) for key in varying])
     ends = np.cumsum(np.bincount(member_of_row))
     rows = np.split(np.argsort(member_of_row, kind="stable"), ends[:-1])
     return [

@@ -9,13 +9,14 @@ from pacdiag._notes import Note
 from pacdiag.files.formats import cmdstan, lm_eval
 from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.arviz_objects import from_arviz, is_arviz
-from pacdiag.files.formats.frames import from_frame
+from pacdiag.files.formats.frames import from_frame, plain_frame
 from pacdiag.files.formats.pointwise import Draws, Pointwise
 from pacdiag.files.formats.registry import open_file
 from pacdiag.files.formats.table import Table
 from pacdiag.files.posteriors import settle_posteriors
 from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.sample_logs import settle_sample_logs
+from pacdiag.predictions.named_axes import column_names
 
 
 def open_predictions(source: Any, name: str, options: Options) -> Sequence[ArrayFile]:
@@ -24,10 +25,10 @@ def open_predictions(source: Any, name: str, options: Options) -> Sequence[Array
         return [from_arviz(source, Path(f"{type(source).__name__} {name}"), options.kind)]
     if isinstance(source, Path):
         files = open_file(source, options.file_options)
-    elif set(lm_eval.FIELDS) <= set(source.columns):
-        files = [lm_eval.from_frame(source, Path(f"DataFrame {name}"))]
+    elif set(lm_eval.FIELDS) <= set(column_names(source) or source.columns):
+        files = [lm_eval.from_frame(plain_frame(source), Path(f"DataFrame {name}"))]
     else:
-        files = [from_frame(source, Path(f"DataFrame {name}"))]
+        files = [from_frame(source, Path(f"DataFrame {name}"), options.file_options)]
     return [
         cmdstan.from_table(file)
         if isinstance(file, Table) and cmdstan.holds_draws(file, options.member_axis)

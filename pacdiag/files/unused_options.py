@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from pacdiag._notes import Note
+from pacdiag.files.formats.array_file import ArrayFile
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.registry import is_text_suffix
 from pacdiag.files.formats.suffixes import suffix_of
+from pacdiag.files.formats.table import Table
 from pacdiag.files.roles.arrays import ArrayLayout
 from pacdiag.files.roles.assign import Roles
 from pacdiag.files.roles.given import Input, Options
@@ -33,13 +36,26 @@ def _unused(assigned: Sequence[tuple[Input, Roles]], options: Options) -> Iterat
             ):
                 yield option, f"no column or array {name!r} {meaning}"
 
-    paths = (source.file.path for source, _ in assigned)
-    if options.file_options.encoding and not any(is_text_suffix(suffix_of(path)) for path in paths):
-        yield "encoding", "none of the files is text"
+    yield from _unused_by_readers([source.file for source, _ in assigned], options.file_options)
     layouts = (layout for _, roles in assigned for layout in roles.layouts)
     axis = options.member_axis
     if axis is not None and not any(_has_members_on(axis, layout) for layout in layouts):
         yield "member_axis", f"the format fixes where the members are, and that is not axis {axis}"
+
+
+def _unused_by_readers(files: Sequence[ArrayFile], given: FileOptions) -> Iterator[tuple[str, str]]:
+    suffixes = {suffix_of(file.path) for file in files}
+    text = set(filter(is_text_suffix, suffixes))
+    delimited = text - {".json", ".jsonl", ".ndjson"}
+    for option, applies, what in (
+        ("encoding", text, "text"),
+        ("separator", delimited, "delimited text"),
+        ("quotes", delimited, "delimited text"),
+        ("decimal", any(isinstance(file, Table) for file in files), "a table"),
+        ("lists", suffixes & {".pt", ".pth"}, "of torch"),
+    ):
+        if getattr(given, option) is not None and not applies:
+            yield option, f"none of the files is {what}"
 
 
 def _has_members_on(axis: int, layout: ArrayLayout | ColumnLayout) -> bool:

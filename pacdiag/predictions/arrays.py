@@ -11,6 +11,7 @@ from pacdiag._types import Array
 from pacdiag._words import some
 from pacdiag.predictions.lazy import is_lazy, unstack
 from pacdiag.predictions.limits import check_limit
+from pacdiag.predictions.named_axes import collected, names_along
 
 _H = TypeVar("_H", bound=Hashable)
 
@@ -24,17 +25,18 @@ def as_array(value: Any, what: str, *, member: str | None = None) -> Array:
             member=member,
         )
     try:
-        array = np.asarray(_from_torch(value))
+        array = np.asarray(_from_torch(collected(value)))
         if array.dtype == object:  # pandas keeps text and nullable numbers this way
             items = array.ravel().tolist()
-            if len({isinstance(item, str) for item in items}) > 1:
-                odd = next(i for i, item in enumerate(items) if not isinstance(item, str))
+            if len({isinstance(item, str | bytes) for item in items}) > 1:
+                odd = next(i for i, item in enumerate(items) if not isinstance(item, str | bytes))
                 raise ValueError(f"it mixes text with {items[odd]!r} at position {odd}")
-            array = np.array(array.tolist())
+            has_bytes = any(isinstance(item, bytes) for item in items)
+            array = as_strings(array) if has_bytes else np.array(array.tolist())
         if array.dtype.kind == "V" and array.dtype.names is None:  # JAX's bfloat16 and float8
             array = array.astype(np.float32)
         elif array.dtype.kind in "ST":
-            array = np.array(array.tolist(), dtype=str)
+            array = as_strings(array)
     except InputError:
         raise
     except (TypeError, ValueError, RuntimeError) as error:
@@ -51,6 +53,16 @@ def as_array(value: Any, what: str, *, member: str | None = None) -> Array:
             member=member,
         )
     return array
+
+
+def as_string(value: object) -> str:
+    """Read bytes as UTF-8. Others than those are escaped, so that different names stay so."""
+    return value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def as_strings(array: Array) -> Array:
+    """Return a NumPy array of text, from one of bytes or of objects."""
+    return np.array(list(map(as_string, array.ravel().tolist())), str).reshape(array.shape)
 
 
 def as_member(value: Any, what: str, *, member: str | None = None) -> Array:
@@ -135,36 +147,6 @@ def member_index(member: object, names: Sequence[str], what: str = "A member") -
     return index % len(names)
 
 
-def check_pandas_order(members: Any, labels: Any, name: str = "the labels") -> None:
-    """Refuse pandas objects that name the same rows or columns in different orders."""
-    if isinstance(members, Mapping):
-        parts = {f"member {str(name)!r}": part for name, part in members.items()}
-    elif isinstance(members, list | tuple):
-        parts = {f"member {m}": part for m, part in enumerate(members)}
-    else:
-        parts = {"the predictions": members}
-    parts[name] = labels
-    for axis, option in ("index", "sort_index()"), ("columns", "sort_index(axis=1)"):
-        named = [
-            (what, getattr(part, axis))
-            for what, part in parts.items()
-            if hasattr(part, "iloc") and hasattr(part, axis)
-        ]
-        if not named:
-            continue
-        first, first_entries = named[0]
-        for what, entries in named[1:]:
-            if not entries.equals(first_entries) and set(entries) == set(first_entries):
-                raise InputError(
-                    f"The {axis} of {what} and of {first} have the same entries in different "
-                    f"orders. Put them in one order, as with .{option}, or pass .to_numpy() if "
-                    "the positions are right.",
-                    code="pandas_order",
-                    axis=axis,
-                    subject=what,
-                )
-
-
 def split_members(
     value: Any, keyword: str, member_axis: int = 0, *, text: bool = False
 ) -> tuple[list[str] | None, list[Array]]:
@@ -207,7 +189,4 @@ def split_members(
             option="member_axis",
         )
     check_limit("members", block.shape[member_axis], keyword)
-    members = unstack(block, member_axis)
-    if hasattr(value, "iloc") and all(isinstance(head, str) for head in value.axes[member_axis]):
-        return list(value.axes[member_axis]), members
-    return None, members
+    return names_along(value, member_axis), unstack(block, member_axis)

@@ -9,8 +9,13 @@ import numpy as np
 from pacdiag._errors import InputError
 from pacdiag._notes import with_code
 from pacdiag._types import Kind
-from pacdiag.predictions.arrays import check_pandas_order, split_members
+from pacdiag.predictions.arrays import split_members
 from pacdiag.predictions.assemble import assemble
+from pacdiag.predictions.named_axes import (
+    check_class_order,
+    check_member_dimension,
+    check_one_order,
+)
 from pacdiag.predictions.out_of_bag import split_masks, with_out_of_bag
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.predictions.rows import Rows, read_groups
@@ -44,8 +49,11 @@ def from_arguments(
             )
         predictions = _completed(value, labels, classes, out_of_bag, groups, ignore_label)
     else:
-        check_pandas_order(value, labels)
-        check_pandas_order(value, groups, "the groups")
+        check_one_order(value, labels)
+        check_one_order(value, groups, "the groups")
+        check_one_order(value, scales, "the scales")
+        check_class_order(value, classes)
+        check_member_dimension(value, labels, member_axis)
         names, members = split_members(value, kind, member_axis, text=kind == "votes")
         names = names or [str(m) for m in range(len(members))]
         if scales is not None:

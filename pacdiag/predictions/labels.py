@@ -79,7 +79,7 @@ def read_labels(labels: Any, what: str = "labels") -> Array:
         )
     if array.ndim != 1:
         raise InputError(
-            f"{what} has shape {array.shape}; it needs one entry an example.",
+            f"{what} has shape {array.shape}; it needs one entry per example.",
             code="bad_shape",
             option=what,
         )

@@ -63,16 +63,19 @@ def check_shapes(
     if labels is None or len(labels) == len(first):
         return
 
-    hint = "Give one label an example, in the same order."
+    hint = "Give one label per example, in the same order."
     if len(labels) == len(first) * len(members):
-        hint += " If the members are batches of one model, join them first, as torch.cat does."
+        hint += (
+            " If the members are batches of one model, join them first, as torch.cat does, or "
+            "load their .pt file with lists='batches' (--lists batches)."
+        )
     if len(labels) == len(members):
         hint = "The axes look swapped: if the examples come first, pass member_axis=1"
         if first.ndim == 1 and kind in CLASS_SCORES:
             hint += f". If this is one model's [examples, classes], pass [{kind}]"
         elif first.ndim == 2:
             hint += " (or 2, if the members come last)"
-        hint += "."
+        hint += ". If a .pt file lists one tensor per example, pass lists='examples' (--lists)."
     raise InputError(
         f"Member {names[0]!r} (of {len(members):,}) has {count(len(first), 'example')}, but "
         f"labels has {len(labels):,}. {hint}",

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from pacdiag._errors import InputError
+from pacdiag._types import Array
 from pacdiag._words import some
 from pacdiag.scoring.notes import joined_notes
 
@@ -70,8 +71,17 @@ def check_joinable(first: Table, other: Table, pair: str, **facts: Any) -> None:
             refuse(name, name, ("none" if table[name] is None else "given" for table in both))
     if first["groups"] is not None:
         id_types = ["text" if table["groups"].dtype.kind == "U" else "numbers" for table in both]
-        if id_types[0] != id_types[1]:
+        if id_types[0] != id_types[1] and not _are_padded_alike(first["groups"], other["groups"]):
             refuse("groups", "the ids of the groups", id_types)
+
+
+def _are_padded_alike(ids: Array, other_ids: Array) -> bool:
+    """Recognise parts of one series such as 08, 09, 10, whose later ids were read as numbers."""
+    texts, numbers = (ids, other_ids) if ids.dtype.kind == "U" else (other_ids, ids)
+    padded = np.unique(texts[np.char.startswith(texts, "0")])
+    if not (len(padded) and np.char.isdecimal(texts).all()):
+        return False
+    return len(str(abs(numbers).min())) >= max(map(len, padded))
 
 
 def _has_sorted_names(table: Table) -> bool:

@@ -16,7 +16,6 @@ from pacdiag._errors import InputError, within
 from pacdiag._storage import written_atomically
 from pacdiag._types import Array
 from pacdiag._versions import StoredFormat
-from pacdiag.files.formats.array_file import reading
 from pacdiag.files.formats.registry import open_arrays
 from pacdiag.predictions.values import ROUNDING
 from pacdiag.predictions.weights import read_weights
@@ -90,13 +89,10 @@ def read(path: Path) -> dict[str, Any]:
             code="not_saved_scores",
             file=str(path),
         )
-    # Large arrays are mapped, which skips their checksums and would tie the table to the file.
+    # Large arrays are mapped, which would tie the table to the file.
     arrays = {name: np.array(file[key]) for name in _COLUMNS if (key := _KEY.format(name)) in file}
     text = np.asarray(file[_HEADER]).tobytes()
-    with reading(path), zipfile.ZipFile(path) as archive:
-        corrupt = archive.testzip()
     try:
-        _require(corrupt is None, "checksum", f"{corrupt} fails its checksum")
         header = FORMAT.upgraded(_parsed(text))
         fields = _checked_header(header)
         # Damage to the archive's directory can make an optional column, such as groups, vanish.

@@ -163,5 +163,5 @@ def test_damage_in_a_large_column(tmp_path):
     with path.open("r+b") as stream:
         stream.seek(10_000_000)
         stream.write(bytes(8))
-    with refused("damaged_scores", field="checksum"):
+    with refused("damaged_file", saying="CRC"):
         pacdiag.Scores.load(path)

@@ -13,13 +13,18 @@ from pacdiag._notes import Note
 from pacdiag._types import Array
 from pacdiag._words import some
 from pacdiag.files.formats.column import Column
+from pacdiag.predictions.arrays import as_strings
 
 
 class Entry(NamedTuple):
-    """An array that is yet to be read; ``read`` is None if it is pickled."""
+    """An array that is yet to be read; ``read`` is None if it is pickled.
+
+    A second name of an array is not listed, lest it count twice, but the user may ask for it.
+    """
 
     shape: tuple[int, ...]
     read: Callable[[], Array] | None
+    is_listed: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +56,10 @@ class ArrayFile(Mapping[str, Array]):
         return str(self.path)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.entries)
+        return (key for key, entry in self.entries.items() if entry.is_listed)
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return sum(1 for _ in self)
 
     def __contains__(self, key: object) -> bool:
         return key in self.entries
@@ -63,7 +68,8 @@ class ArrayFile(Mapping[str, Array]):
         if (read := self.entries[key].read) is None:
             raise self.pickled_error(key)
         with reading(self.path, self.place(key)):
-            return read()
+            array = read()
+            return as_strings(array) if array.dtype.kind == "S" else array
 
     def column(self, key: str) -> Column:
         """Return an array of ids or groups as a flat column."""

@@ -16,18 +16,27 @@ _NUMBER = re.compile(
     r"[-+\u2212]?(([0-9][0-9.,'\u2019\xa0\u202f ]*|[.,][0-9]+)(e[-+]?[0-9]+)?\s?%?|inf(inity)?)",
     re.IGNORECASE,
 )
-#: Numbers that only this decimal mark explains, unlike 1.234 and 1,234.
+_AMBIGUOUS = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_HUNDREDS = re.compile(r"[-+\u2212]?[1-9][0-9]{2}")
+#: Numbers that only this decimal mark explains, unlike 1.234 and 1,234. They have the mark, or
+#: the other sign twice. Four groups with points prove nothing, since they may be an IP address.
 _DECIMAL = {
     mark: re.compile(
-        rf"(?![-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$)[-+]?[0-9{other}]*[{mark}][0-9]+"
-        r"([eE][-+]?[0-9]+)?\s?%?"
+        rf"(?!{_AMBIGUOUS.pattern}$)[-+\u2212]?([0-9{other}'\u2019\xa0\u202f ]*[{mark}][0-9]+"
+        rf"([eE][-+]?[0-9]+)?\s?%?|[1-9][0-9]{{0,2}}({groups})[{other}][0-9]{{3}})"
+    )
+    for mark, other, groups in ((".", ",", "(,[0-9]{2,3})+"), (",", ".", r"\.[0-9]{3}"))
+}
+#: Digits in groups of three or, as in India, of two before the last.
+_GROUPED = {
+    mark: re.compile(
+        rf"[-+]?[1-9][0-9]{{0,2}}(([{other}'\u2019\s][0-9]{{3}})*|([{other}][0-9]{{2}})+)"
+        rf"[{other}'\u2019\s][0-9]{{3}}([{mark}][0-9]*)?"
     )
     for mark, other in (".,", ",.")
 }
-_GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9][0-9]{{0,2}}([{other}'\u2019\s][0-9]{{3}})+([{mark}][0-9]*)?")
-    for mark, other in (".,", ",.")
-}
+#: NumPy 2 prints the entries of a list in this way.
+_NUMPY_SCALAR = re.compile(r"\b(?:np|numpy)\.\w+\(([^()]*)\)")
 
 
 def composed(text: str) -> str:
@@ -58,13 +67,38 @@ def mostly_numbers(cells: Iterable[str]) -> bool:
     return 2 * sum(are_numbers) > len(are_numbers)
 
 
+def is_number_or_missing(cell: str) -> bool:
+    return is_number(cell) or is_missing(cell)
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Recognise 1.234 and 1,234, whose sign may be a decimal mark or separate thousands."""
+    return _AMBIGUOUS.fullmatch(cell) is not None
+
+
+def is_hundreds(cell: str) -> bool:
+    return _HUNDREDS.fullmatch(cell) is not None
+
+
+def prove(mark: str, cells: Iterable[str]) -> bool:
+    """Say whether some cell makes sense only with this decimal mark."""
+    return any(map(_DECIMAL[mark].fullmatch, cells))
+
+
 def decimal_mark(cells: Sequence[str]) -> str | None:
-    """Return the decimal mark that the cells prove, if any."""
-    n_commas = sum(1 for cell in cells if "," in cell and _DECIMAL[","].fullmatch(cell))
+    """Return the decimal mark that most cells prove, if any do."""
+    suspects = (cell for cell in cells if "," in cell or cell.count(".") > 1)
+    n_commas = sum(1 for cell in suspects if _DECIMAL[","].fullmatch(cell))
     points = filter(_DECIMAL["."].fullmatch, cells)
     if not n_commas:
         return "." if any(points) else None
     return "," if n_commas > len(list(points)) else "."
+
+
+def list_entries(cell: str) -> list[str]:
+    """Split ``[0.1, 0.9]``, ``[0.1 0.9]`` or ``[np.float64(0.1), np.float64(0.9)]``."""
+    inside = _NUMPY_SCALAR.sub(r"\1", cell[1:-1]) if "(" in cell else cell[1:-1]
+    return inside.replace(",", " ").split()
 
 
 def to_number(cell: str, mark: str | None) -> float | None:

@@ -4,6 +4,7 @@ The labels "01" and "1", or the groups "1.1" and "1.10", differ as text and are 
 Only a column's role says which is meant, so a column offers both.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,10 +14,13 @@ import numpy as np
 
 from pacdiag._types import Array, read_only
 from pacdiag.files.formats import cells
+from pacdiag.predictions.arrays import as_string
 from pacdiag.predictions.values import are_whole
 
 _SAMPLE_CELLS = 200
 _MARK_CELLS = 1000
+#: As programs print one, from an integer, from a float or through numpy.savetxt.
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?|-?[0-9]\.[0-9]{18}e\+[0-9]+")
 
 
 class Text(NamedTuple):
@@ -85,6 +89,8 @@ class Column:
         Whether the source held text, as a CSV file does, and did not say that these are numbers.
     is_list_entry : bool
         Whether the cells come from one position of a list, whose number names no class.
+    read_doubt : callable
+        Returns a cell such as ``1.050`` if its sign had to be guessed, or else None.
     """
 
     n_rows: int
@@ -92,6 +98,7 @@ class Column:
     read_text: Callable[[], Text | None]
     is_written: bool = True
     is_list_entry: bool = False
+    read_doubt: Callable[[], str | None] = lambda: None
 
     @classmethod
     def of_numbers(cls, numbers: Array) -> "Column":
@@ -116,7 +123,7 @@ class Column:
     def of_array(cls, array: Array) -> "Column":
         if array.dtype.kind in "biuf":
             return cls.of_numbers(array)
-        return cls.of_text(Text.of(array.astype(str).tolist()), None)
+        return cls.of_text(Text.of(map(as_string, array.tolist())), None)
 
     @cached_property
     def numbers(self) -> Array | None:
@@ -182,6 +189,20 @@ class Column:
         }
         return len(names) > self.n_distinct
 
+    @cached_property
+    def has_own_spelling(self) -> bool:
+        """Whether some cell is text that a whole number would not print as, such as 01 or 1e3."""
+        if self.numbers is None or self.numbers.dtype == bool or not self.is_written:
+            return False
+        return self._spelling is not None and not all(
+            _WHOLE_NUMBER.fullmatch(cell) or cells.is_missing(cell)
+            for cell in self._spelling.spellings
+        )
+
+    def as_names(self) -> "Column":
+        """Return the column in the role of names: as numbers only if those print the same."""
+        return self.as_text() if self.has_own_spelling else self.as_ids()
+
     def as_ids(self) -> "Column":
         """Return the column in the role of ids: as numbers, unless that would merge two ids."""
         return self.as_text() if self.merges_spellings else self
@@ -227,3 +248,21 @@ class Column:
         if had_gaps and (abs(numbers) < np.iinfo(np.int32).max).all() and are_whole(numbers):
             return numbers.astype(np.int64)
         return numbers
+
+
+def list_columns(name: str, text: Text) -> list[tuple[str, Column]]:
+    """Spread the cells ``[0.1, 0.9]`` or ``[0.1 0.9]``, in which pandas writes lists of scores."""
+    if not all(cell[:1] + cell[-1:] in ("[]", "") for cell in text.spellings):
+        return []
+    lists = [cells.list_entries(cell) for cell in text.spellings]
+    if len(sizes := {len(entries) for entries in lists if entries}) != 1:
+        return []
+    blank = [""] * sizes.pop()
+    columns = []
+    for j, entry in enumerate(zip(*(entries or blank for entries in lists), strict=True)):
+        numbers = cells.to_numbers(entry)
+        if numbers is None or numbers.dtype.kind != "f":
+            return []
+        column = Column.of_numbers(numbers[text.codes])
+        columns.append((f"{name}_{j}", replace(column, is_list_entry=True)))
+    return columns

@@ -1,35 +1,42 @@
 """CSV, TSV and other delimited text, as people and spreadsheets write it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 
 import numpy as np
 
-from pacdiag._errors import InputError
 from pacdiag._notes import Note
 from pacdiag._types import Array
-from pacdiag.files.formats import cells, dialect
+from pacdiag.files.formats import cells, quotes
 from pacdiag.files.formats.array_file import reading
-from pacdiag.files.formats.column import Column, Text
+from pacdiag.files.formats.column import Column, Text, list_columns
+from pacdiag.files.formats.dialect import (
+    Dialect,
+    find_decimal_mark,
+    find_separator,
+    first_rows,
+    first_width,
+    lines_of,
+    rows_of,
+)
 from pacdiag.files.formats.grid import (
     DECIMAL_COMMAS,
     SAMPLE_ROWS,
     Grid,
     Row,
+    cells_below,
     find_grid,
     totals_word,
 )
-from pacdiag.files.formats.options import FileOptions
+from pacdiag.files.formats.marks import Marks
+from pacdiag.files.formats.options import SEPARATORS, FileOptions
 from pacdiag.files.formats.splitting import Splitter
 from pacdiag.files.formats.table import Table
 from pacdiag.files.formats.text import read_text
 from pacdiag.predictions.values import are_whole
-
-#: A cell of more lines than this has swallowed rows after a stray quote.
-_MOST_LINES_IN_CELL = 200
 
 
 @dataclass(frozen=True)
@@ -37,82 +44,77 @@ class _Rescanner:
     """Reads the text again row by row, which is slow, to find the line of a fault."""
 
     text: str
-    separator: str
+    dialect: Dialect
     grid: Grid
 
     def line_of(self, row: int) -> int:
         with reading(self.grid.path):
             return next(islice(self._examples(), row, None)).line
 
-    def check_rows(self) -> None:
-        """Refuse the first row that has too many cells, or a quote that is left open."""
-        for _ in self._examples():
-            pass
+    def first_line_of(self, row: int) -> int:
+        """Return the line on which a row starts, whose cells may have line breaks."""
+        example = next(islice(self._examples(), row, None))
+        return example.line - "".join(example.cells).count("\n")
+
+    def check_rows(self) -> int:
+        """Refuse the first row that has too many cells, and return the number of rows."""
+        return sum(1 for _ in self._examples())
 
     def _examples(self) -> Iterator[Row]:
-        for row in self.grid.examples(dialect.rows_of(self.text, self.separator)):
-            if next(filter(None, reversed(row.cells))).count("\n") > _MOST_LINES_IN_CELL:
-                raise self.unclosed_quote(row.line)
-            yield row
-
-    def unclosed_quote(self, line: int) -> InputError:
-        return InputError(
-            f"{self.grid.place}: the file is cut off or damaged (a quote before line {line} is "
-            "never closed). Save or copy it again.",
-            code="unclosed_quote",
-            file=str(self.grid.path),
-            line=line,
-        )
+        return self.grid.examples(rows_of(self.text, self.dialect))
 
 
 def read(path: Path, options: FileOptions) -> list[Table]:
     text, encoding_notes = read_text(path, options)
     text = text.rstrip("\x1a")  # the end-of-file mark of DOS
     text = text.replace("\0", "\ufffd")  # pandas would end the cell there, and read 0.5\0 as 0.5
-    separator = dialect.find_separator(text)
-    grid = find_grid(dialect.first_rows(text, separator, 2 * SAMPLE_ROWS + 1), path, str(path))
-    start = sum(map(len, islice(dialect.lines_of(text), grid.last_line)))
-    mark, is_proved = dialect.find_decimal_mark(text, start, separator)
+    dialect = _find_dialect(text, options)
+    sample = first_rows(text, dialect, 2 * SAMPLE_ROWS + 1)
+    grid = find_grid(sample, path, str(path))
+    start = sum(map(len, islice(lines_of(text), grid.last_line)))
+    marks = Marks(options.decimal, find_decimal_mark(text, start, dialect), dialect.separator)
     # Given a first row that is longer than the header, pandas would drop cells.
-    width = max(len(grid.names), dialect.first_width(text, start, separator))
-    rescanner = _Rescanner(text, separator, grid)
-    columns = _read_columns(Splitter(text, start, separator, mark, width), grid, rescanner)
-
-    notes = [*encoding_notes, *grid.notes]
-    if mark == "," and is_proved:
-        notes.append(DECIMAL_COMMAS)
-    if separator in (";", "|", " "):
-        sentence = f"Split the columns at {dialect.SEPARATORS[separator]}."
-        notes.append(Note("separator", sentence, separator=separator))
-    return [Table.of(path, columns, line_of=rescanner.line_of, notes=notes)]
-
-
-def _read_columns(
-    splitter: Splitter, grid: Grid, rescanner: _Rescanner
-) -> list[tuple[str, Column]]:
-    """Return the named columns of the rows that are examples."""
-    splitter, split = _split(splitter, rescanner)
+    width = max(len(grid.names), first_width(text, start, dialect))
+    rescanner = _Rescanner(text, dialect, grid)
+    mark = "." if dialect.separator == "," else marks.likeliest
+    splitter, split = _split(Splitter(text, start, dialect, mark, width), rescanner)
     split, rows = _only_examples(split, splitter, grid)
     if not len(rows):
         raise grid.no_examples()
 
-    texts = [part for part in split if isinstance(part, Text)]
-    has_surplus = not all(map(_is_blank, split[len(grid.names) :]))
-    if has_surplus or ('"' in splitter.text and any(map(_has_cell_of_many_lines, texts))):
-        rescanner.check_rows()
-    if word := totals_word(_first_word_of_last_row(split), texts):
-        raise grid.totals_error(word, rescanner.line_of(len(rows) - 1))
+    body = [row for row in sample if row.line > grid.last_line]
+    first_cells = [cells_below(body, j) for j in range(len(grid.names))]
+    if dialect.quotes and options.quotes is None and '"' in text:
+        _check_quotes(split, first_cells, rescanner)
+    _check_rows(split, len(rows), rescanner)
+    columns = _columns(split, rows, splitter, marks, first_cells)
+    named = []
+    for name, part, column in zip(grid.names, split, columns, strict=False):
+        if name or not _is_blank(part):
+            entries = list_columns(name, part) if isinstance(part, Text) else []
+            named += entries or [(name, column)]
+    notes = [*encoding_notes, *grid.notes, *_dialect_notes(dialect, marks, options)]
+    return [Table.of(path, named, line_of=rescanner.line_of, notes=notes)]
 
-    columns = []
-    for j, (name, part) in enumerate(zip(grid.names, split, strict=False)):
-        if not name and _is_blank(part):
-            continue
-        if isinstance(part, Text):
-            columns += _list_entries(name, part) or [(name, Column.of_text(part, splitter.mark))]
-        else:
-            read_text = partial(_spelling, splitter, j, part, rows)
-            columns.append((name, Column(len(part), part.view, read_text)))
-    return columns
+
+def _find_dialect(text: str, options: FileOptions) -> Dialect:
+    if options.quotes is None:
+        # Between commas, quotes are the rule, so a stray one may as well mean a damaged file.
+        separators = (options.separator or "\t;|").strip(", ")
+        if separator := quotes.unquoted_separator(text, separators):
+            return Dialect(separator, quotes=False)
+    are_quoted = options.quotes is not False
+    return Dialect(options.separator or find_separator(text, are_quoted), are_quoted)
+
+
+def _dialect_notes(dialect: Dialect, marks: Marks, options: FileOptions) -> Iterator[Note]:
+    if marks.proved == "," and not marks.stated:
+        yield DECIMAL_COMMAS
+    if dialect.separator in (";", "|", " ") and not options.separator:
+        sentence = f"Split the columns at {SEPARATORS[dialect.separator]}."
+        yield Note("separator", sentence, separator=dialect.separator)
+    if not dialect.quotes and options.quotes is None:
+        yield Note("plain_quotes", "Read quotes as ordinary characters, since some never close.")
 
 
 def _split(splitter: Splitter, rescanner: _Rescanner) -> tuple[Splitter, list[Array | Text]]:
@@ -122,13 +124,66 @@ def _split(splitter: Splitter, rescanner: _Rescanner) -> tuple[Splitter, list[Ar
     try:
         return splitter, splitter.columns()
     except ParserError:
-        rescanner.check_rows()
+        n_rows = rescanner.check_rows()
     # No row has too many cells, unless they are blank. So the fault is that, or an open quote.
     splitter = splitter.dropping_surplus()
     try:
         return splitter, splitter.columns()
     except ParserError:
-        raise rescanner.unclosed_quote(1 + splitter.text.rstrip().count("\n")) from None
+        line = rescanner.first_line_of(n_rows - 1) if n_rows else rescanner.grid.last_line
+        problem = "is never closed, so the file may be cut off"
+        raise quotes.stray_quote(rescanner.grid, line, problem) from None
+
+
+def _check_quotes(
+    split: Sequence[Array | Text], first_cells: Sequence[Sequence[str]], rescanner: _Rescanner
+) -> None:
+    """Refuse a quoted cell that has swallowed rows, or the next cells of its own row."""
+    separator, width = rescanner.dialect.separator, len(first_cells)
+    texts = {j: part for j, part in enumerate(split[:width]) if isinstance(part, Text)}
+    joined = {j: "".join(text.spellings.tolist()) for j, text in texts.items()}
+    for j in (j for j in texts if "\n" in joined[j]):
+        shape = quotes.RowShape.of(separator, first_cells)
+        if (is_stray := texts[j].where(partial(shape.holds_rows, position=j))).any():
+            line = rescanner.first_line_of(int(is_stray.argmax()))
+            raise quotes.stray_quote(rescanner.grid, line, quotes.SWALLOWS)
+    last = split[width - 1]
+    ends_blank = last.equal_to("") if isinstance(last, Text) else np.isnan(last)
+    if ends_blank.any() and any(separator in column for column in joined.values()):
+        quotes.check_short_rows(rescanner.text, rescanner.dialect, rescanner.grid)
+
+
+def _check_rows(split: Sequence[Array | Text], n_rows: int, rescanner: _Rescanner) -> None:
+    """Refuse cells beyond the last column, and a row of totals."""
+    grid = rescanner.grid
+    if not all(map(_is_blank, split[len(grid.names) :])):
+        rescanner.check_rows()
+    texts = [part for part in split if isinstance(part, Text)]
+    if word := totals_word(_first_word_of_last_row(split), texts):
+        raise grid.totals_error(word, rescanner.line_of(n_rows - 1))
+
+
+def _columns(
+    split: Sequence[Array | Text],
+    rows: Array,
+    splitter: Splitter,
+    marks: Marks,
+    first_cells: Sequence[Sequence[str]],
+) -> Iterator[Column]:
+    """Yield the columns. The numbers that pandas read stand, unless they may be thousands."""
+    doubted = [
+        j
+        for j, (part, sample) in enumerate(zip(split, first_cells, strict=False))
+        if not isinstance(part, Text) and marks.needs_spelling(part, sample, splitter.mark)
+    ]
+    texts = splitter.texts(doubted)
+    for j, part in enumerate(split):
+        if isinstance(part, Text):
+            yield marks.column(part)
+        elif j in texts:
+            yield marks.column(texts[j].take(rows))
+        else:
+            yield Column(len(part), part.view, partial(_spelling, splitter, j, part, rows))
 
 
 def _only_examples(
@@ -175,11 +230,6 @@ def _is_blank(part: Array | Text) -> bool:
     return not any(part.spellings) if isinstance(part, Text) else bool(np.isnan(part).all())
 
 
-def _has_cell_of_many_lines(text: Text) -> bool:
-    long_cells = (cell for cell in text.spellings if len(cell) > _MOST_LINES_IN_CELL)
-    return any(cell.count("\n") > _MOST_LINES_IN_CELL for cell in long_cells)
-
-
 def _first_word_of_last_row(split: Sequence[Array | Text]) -> str:
     """Return the last row's first cell that is not blank, unless that is a number."""
     for part in split:
@@ -194,21 +244,3 @@ def _first_word_of_last_row(split: Sequence[Array | Text]) -> str:
 def _spelling(splitter: Splitter, position: int, numbers: Array, rows: Array) -> Text | None:
     text = splitter.spelling(position, numbers)
     return text if text is None or len(rows) == len(text.codes) else text.take(rows)
-
-
-def _list_entries(name: str, text: Text) -> list[tuple[str, Column]]:
-    """Spread the cells ``[0.1, 0.9]`` or ``[0.1 0.9]``, in which pandas writes lists of scores."""
-    if not all(cell[:1] + cell[-1:] in ("[]", "") for cell in text.spellings):
-        return []
-    lists = [cell[1:-1].replace(",", " ").split() for cell in text.spellings]
-    if len(sizes := {len(entries) for entries in lists if entries}) != 1:
-        return []
-    blank = [""] * sizes.pop()
-    columns = []
-    for j, entry in enumerate(zip(*(entries or blank for entries in lists), strict=True)):
-        numbers = cells.to_numbers(entry)
-        if numbers is None or numbers.dtype.kind != "f":
-            return []
-        column = Column.of_numbers(numbers[text.codes])
-        columns.append((f"{name}_{j}", replace(column, is_list_entry=True)))
-    return columns

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from pacdiag.predictions.limits import check_limit
 #: So many rows decide where the table starts, and as many more whether it has a header.
 SAMPLE_ROWS = 200
 DECIMAL_COMMAS = Note("decimal_commas", "Read commas as decimal marks.")
+QUOTES_ADVICE = "If quotes are ordinary characters in this file, pass quotes=False (--no-quotes)."
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
@@ -49,7 +51,9 @@ class Grid:
             if len(row) > width:
                 raise InputError(
                     f"{self.place}, line {line}: {len(row)} cells, where the table has {width} "
-                    "columns. Quote the cells that hold the separator.",
+                    "columns. Quote the cells that hold the separator, such as 1,050. If the "
+                    "columns were split wrongly, name the separator with separator= (--separator). "
+                    f"{QUOTES_ADVICE}",
                     code="too_many_cells",
                     file=str(self.path),
                     line=line,
@@ -110,9 +114,16 @@ def find_grid(rows: Sequence[Row], path: Path, place: str) -> Grid:
     names = list(first.cells)
     if names != ["#"]:
         names[0] = names[0].lstrip("# ")  # numpy.savetxt writes the header as a comment
-    if len(names) == width - 1:  # R writes no name above its row names
+    # R writes no name above its row names. Those never repeat, unlike the 1 of an unquoted 1,050.
+    if len(names) == width - 1 and not _repeats_first_cell(body, first):
         names.insert(0, "")
     return Grid(path, place, names, first.cells, first.line, notes)
+
+
+def _repeats_first_cell(body: Sequence[Row], header: Row) -> bool:
+    """Look only above any second header, below which the row names start again."""
+    firsts = [row.cells[0] for row in takewhile(lambda row: row.cells != header.cells, body)]
+    return 2 * len(set(firsts)) <= len(firsts)
 
 
 def _count_titles(rows: Sequence[Row]) -> int:
@@ -131,7 +142,7 @@ def _count_titles(rows: Sequence[Row]) -> int:
     return 0
 
 
-def _cells_below(body: Sequence[Row], j: int) -> list[str]:
+def cells_below(body: Sequence[Row], j: int) -> list[str]:
     return [row.cells[j] for row in body if j < len(row.cells)]
 
 
@@ -140,7 +151,7 @@ def _names_columns(first: Sequence[str], body: Sequence[Row]) -> bool:
     for j, cell in enumerate(first):
         if cells.is_number(cell):
             continue
-        below = _cells_below(body, j)
+        below = cells_below(body, j)
         if usual_names.is_usual(cell) and cell not in below:
             return True
         if not cells.is_missing(cell) and cells.mostly_numbers(below):
@@ -153,7 +164,7 @@ def _is_header(first: Sequence[str], body: Sequence[Row]) -> bool:
         return True
     numbers = {j: cell for j, cell in enumerate(first) if cells.is_number(cell)}
     if not numbers:
-        return not all(cell in _cells_below(body, j) for j, cell in enumerate(first))
+        return not all(cell in cells_below(body, j) for j, cell in enumerate(first))
 
     # pandas numbers the columns that have no names.
     numerals = list(numbers.values())
@@ -161,7 +172,7 @@ def _is_header(first: Sequence[str], body: Sequence[Row]) -> bool:
         return False
     if not first[0] or len(numbers) > 2:
         return True
-    has_fractions_below = any(cells.decimal_mark(_cells_below(body, j)) for j in numbers)
-    cells_below = (cell for row in body for cell in row.cells[: len(first)])
-    has_words_below = bool(body) and not any(map(cells.is_number, cells_below))
+    has_fractions_below = any(cells.decimal_mark(cells_below(body, j)) for j in numbers)
+    all_below = (cell for row in body for cell in row.cells[: len(first)])
+    has_words_below = bool(body) and not any(map(cells.is_number, all_below))
     return numerals != ["1"] and (has_fractions_below or has_words_below)

@@ -3,14 +3,16 @@
 import math
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from pacdiag._errors import InputError, needing_extra
+from pacdiag._notes import Note
 from pacdiag._types import Array
-from pacdiag.files.formats import raw
+from pacdiag.files.formats import raw, usual_names
 from pacdiag.files.formats.array_file import ArrayFile, Entry, reading
+from pacdiag.files.formats.hdf5_links import Link, links_of, resolve
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.predictions.lazy import Index, lazy
 from pacdiag.predictions.limits import check_limit
@@ -38,7 +40,48 @@ def read(path: Path, options: FileOptions) -> list[ArrayFile]:
     entries = {
         key: Entry(shape, partial(_read_dataset, path, key)) for key, shape in shapes.items()
     }
-    return [ArrayFile(path, entries)]
+    notes = []
+    with open_hdf5(path) as file:
+        for key, link in links_of(file):
+            if not link.fault:
+                _add_second_name(entries, key, link.target, file)
+                continue
+            # It is refused once it is needed. A name that says nothing is needed only if asked for.
+            is_listed = usual_names.is_prediction(key) or usual_names.is_label(key) or not shapes
+            entries[key] = Entry((1,), partial(refuse_link, path, key, link), is_listed)
+            sentence = f"Did not follow the link {key!r} of {path.name}, which {link.fault}."
+            notes.append(Note("broken_link", sentence, key=key, file=str(path)))
+    return [ArrayFile(path, entries, tuple(notes))]
+
+
+def _add_second_name(entries: dict[str, Entry], key: str, target: Any, file: Any) -> None:
+    """List each dataset under one name: a link's, if only that says what the dataset is."""
+    own_key = target.name.lstrip("/")
+    if not hasattr(target, "shape"):
+        below = [old for old in entries if old.startswith(f"{own_key}/")]
+        entries |= {
+            key + old[len(own_key) :]: entries[old]._replace(is_listed=False) for old in below
+        }
+        return
+    if own_key not in entries:  # a second hard link, under whose name the dataset was opened
+        own_key = next((old for old in entries if resolve(file, old).target == target), "")
+    if own := entries.get(own_key):
+        says_more = (
+            own.is_listed and usual_names.is_usual(key) and not usual_names.is_usual(own_key)
+        )
+        entries[key] = own._replace(is_listed=says_more)
+        entries[own_key] = own._replace(is_listed=own.is_listed and not says_more)
+
+
+def refuse_link(path: Path, key: str, link: Link) -> NoReturn:
+    raise InputError(
+        f"{path}: the link {key!r} {link.fault}, and is not followed. Give the file that holds "
+        "the array, with labels= (--labels) if it is the labels, or choose other arrays with key= "
+        "(--key) and labels_key= (--labels-key).",
+        code="broken_link",
+        file=str(path),
+        key=key,
+    )
 
 
 def dataset_shapes(path: Path) -> dict[str, tuple[int, ...]]:
@@ -92,7 +135,7 @@ def _read_dataset(path: Path, key: str) -> Array:
     dataset = open_hdf5(path)[key]  # the file stays open for as long as the dataset is in use
     check_stored(dataset, path)
     if dataset.dtype.kind in "OS":
-        return np.array(dataset.asstr("utf-8")[()], dtype=str)
+        return np.array(dataset.asstr("utf-8", "backslashreplace")[()], dtype=str)
     if not raw.is_large(dataset.nbytes):
         return np.asarray(dataset[()])
     if (offset := dataset.id.get_offset()) is not None:

@@ -10,8 +10,10 @@ from pacdiag._errors import InputError, needing_extra
 from pacdiag._types import Array
 from pacdiag.files.formats import hdf5, pointwise, raw
 from pacdiag.files.formats.array_file import ArrayFile, Entry
+from pacdiag.files.formats.hdf5_links import links_of, resolve
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.pointwise import Draws
+from pacdiag.predictions.arrays import as_strings
 
 _LIKELIHOODS = "log_likelihood"
 #: The datasets that tell ArviZ's files from other HDF5 files, under any suffix.
@@ -24,7 +26,9 @@ def is_netcdf(path: Path, start: bytes) -> bool:
     if not hdf5.is_hdf5(path, start):
         return False
     with hdf5.open_hdf5(path) as file:
-        return "_NCProperties" in file.attrs or any(mark in file for mark in _ARVIZ_MARKS)
+        return "_NCProperties" in file.attrs or any(
+            not resolve(file, mark).fault for mark in _ARVIZ_MARKS
+        )
 
 
 def read(path: Path, options: FileOptions) -> list[ArrayFile]:
@@ -36,6 +40,10 @@ def read(path: Path, options: FileOptions) -> list[ArrayFile]:
                 code="unsupported_storage",
                 file=str(path),
             )
+    with hdf5.open_hdf5(path) as file:
+        for key, link in links_of(file):
+            if link.fault:  # xarray would follow it
+                hdf5.refuse_link(path, key, link)
     datasets = hdf5.dataset_shapes(path)
     if f"{_LIKELIHOODS}/chain" in datasets and (draws := _draws(path)):
         return [draws]
@@ -102,10 +110,7 @@ def _read_variable(path: Path, key: str, variables: Any) -> Array:
         return hdf5.sliced(variable, path, f"{path}, array {key!r}")
     with variables:
         values = np.asarray(variable)
-    if values.dtype.kind not in "OS":
-        return values
-    texts = [item.decode() if isinstance(item, bytes) else item for item in values.flat]
-    return np.array(texts, dtype=str).reshape(values.shape)
+    return as_strings(values) if values.dtype.kind in "OS" else values
 
 
 def _check_stored(path: Path, key: str) -> None:

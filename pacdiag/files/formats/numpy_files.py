@@ -1,6 +1,5 @@
 """NumPy's .npy and .npz files. Nothing is unpickled, and large arrays are memory-mapped."""
 
-import struct
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from pacdiag._types import Array
 from pacdiag.files.formats import raw
 from pacdiag.files.formats.array_file import ArrayFile, Entry
+from pacdiag.files.formats.checksums import check_part, seek_data
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.predictions.limits import check_limit
 
@@ -70,15 +70,14 @@ def _read_in_place(path: Path, start: int, header: _Header) -> Array:
 def _read_part(path: Path, part: zipfile.ZipInfo, header: _Header) -> Array:
     """Read one array of an archive, without reading the directory of all the others again."""
     with path.open("rb") as archive:
-        archive.seek(part.header_offset + 26)  # the local header ends with two lengths
-        start = part.header_offset + 30 + sum(struct.unpack("<HH", archive.read(4)))
+        start = seek_data(archive, part)
         if part.compress_type == zipfile.ZIP_STORED and raw.is_large(part.file_size):
+            check_part(archive, part)
             return _read_in_place(path, start, header)
 
         check_limit("bytes to unpack into memory", part.file_size, path)
         if part.compress_type == zipfile.ZIP_DEFLATED:
             most = _MOST_DEFLATION * path.stat().st_size
             raw.check_size((part.file_size,), 1, most, path, f"{path}, shape {header.shape}")
-        archive.seek(start)
         with zipfile.ZipExtFile(archive, "r", part) as stream:
             return np.lib.format.read_array(stream, allow_pickle=False)

@@ -13,7 +13,9 @@ from pacdiag._notes import Note
 from pacdiag._words import count
 from pacdiag.files.formats import cells, usual_names
 from pacdiag.files.formats.column import Column, Text
+from pacdiag.files.formats.marks import Marks
 from pacdiag.files.formats.table import Table
+from pacdiag.predictions.arrays import as_string
 from pacdiag.predictions.limits import check_limit
 from pacdiag.predictions.rows import tokens_note
 
@@ -25,7 +27,7 @@ SEQUENCE_ID = "sequence_id"
 def by_field(records: Sequence[Mapping[Any, Any]], path: Path) -> list[Field]:
     names = dict.fromkeys(name for record in records for name in record)
     check_limit("columns", len(names), path)
-    return [(str(name), [record.get(name) for record in records]) for name in names]
+    return [(as_string(name), [record.get(name) for record in records]) for name in names]
 
 
 def from_objects(
@@ -33,11 +35,16 @@ def from_objects(
     path: Path,
     lines: Sequence[int] | None = None,
     notes: Sequence[Note] = (),
+    *,
+    decimal: str | None = None,
 ) -> Table:
-    """Make a table with one row per example. Where the rows are sequences, each token is one."""
+    """Make a table with one row per example. Where the rows are sequences, each token is one.
+
+    ``decimal`` is the decimal mark of the cells that are text, if the user named it.
+    """
     line_of = None if lines is None else lines.__getitem__
     if not (lengths := _sequence_lengths(fields, path)):
-        return Table.of(path, _spread(fields, path), line_of=line_of, notes=notes)
+        return Table.of(path, _spread(fields, path, decimal), line_of=line_of, notes=notes)
 
     of_sequences, of_tokens = [], []
     for name, values in fields:
@@ -50,8 +57,10 @@ def from_objects(
         of_sequences.append((SEQUENCE_ID, np.arange(len(lengths))))
         notes.append(Note("numbered_sequences", f"Numbered the sequences, as {SEQUENCE_ID!r}."))
     rows = np.repeat(np.arange(len(lengths)), lengths)
-    repeated = [(name, column.take(rows)) for name, column in _spread(of_sequences, path)]
-    table = Table.of(path, [*repeated, *_spread(of_tokens, path)], line_of=line_of, notes=notes)
+    repeated = [(name, column.take(rows)) for name, column in _spread(of_sequences, path, decimal)]
+    table = Table.of(
+        path, [*repeated, *_spread(of_tokens, path, decimal)], line_of=line_of, notes=notes
+    )
     return replace(table, origins=rows)
 
 
@@ -122,18 +131,20 @@ def _are_numbers(values: Any) -> bool:
 
 
 def _spread(
-    fields: Sequence[Field], path: Path, in_list: bool = False
+    fields: Sequence[Field], path: Path, decimal: str | None, in_list: bool = False
 ) -> Iterator[tuple[str, Column]]:
     """Yield the columns. Dicts, and lists of one length, give a column for each of their parts."""
     for name, values in fields:
         if (split := _parts(values, path)) is None:
-            yield name, replace(_column(values), is_list_entry=in_list)
+            yield name, replace(_column(values, decimal), is_list_entry=in_list)
         else:
             parts, are_entries = split
-            yield from _spread([(f"{name}_{key}", part) for key, part in parts], path, are_entries)
+            yield from _spread(
+                [(f"{name}_{key}", part) for key, part in parts], path, decimal, are_entries
+            )
 
 
-def _column(values: Any) -> Column:
+def _column(values: Any, decimal: str | None) -> Column:
     if _are_numbers(values):
         return Column.of_numbers(values)
     types = set(map(type, values))
@@ -142,9 +153,16 @@ def _column(values: Any) -> Column:
             return Column.of_numbers(np.array(values, np.int64))
         if types == {float}:
             return Column.of_numbers(np.array(values, np.float64))
-    text = Text.of("" if value is None else str(value) for value in values)
-    column = Column.of_text(text, cells.decimal_mark(text.cells(slice(1000))))
-    return replace(column, is_written=any(issubclass(type_, str) for type_ in types))
+    if not any(issubclass(type_, str | bytes) for type_ in types):
+        text = Text.of("" if value is None else str(value) for value in values)
+        return replace(Column.of_text(text, "."), is_written=False)
+    return Marks(decimal).column(Text.of(map(_spelled, values)))
+
+
+def _spelled(value: Any) -> str:
+    """Spell a cell among text, where pandas marks a gap with NaN or NA, and others with None."""
+    is_gap = value is None or (not isinstance(value, str | bytes) and _is_missing(value))
+    return "" if is_gap else as_string(value)
 
 
 def _parts(values: Any, path: Path) -> tuple[list[Field], bool] | None:

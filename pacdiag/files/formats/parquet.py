@@ -14,7 +14,7 @@ def read(path: Path, options: FileOptions) -> list[Table]:
         from pyarrow import parquet
 
     with path.open("rb") as stream:
-        file = parquet.ParquetFile(stream)
+        file = parquet.ParquetFile(stream, page_checksum_verification=True)
         n_cells = file.metadata.num_rows * file.metadata.num_columns
         check_limit("bytes to unpack into memory", n_cells, path)
-        return [from_frame(file.read().to_pandas(), path)]
+        return [from_frame(file.read(), path, options)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from pacdiag._types import Array
 from pacdiag.files.formats.column import Text
+from pacdiag.files.formats.dialect import Dialect
 from pacdiag.predictions.values import are_whole
 
 _SCAN_CHARACTERS = 1 << 17
@@ -36,8 +37,8 @@ class Splitter:
 
     text: str
     start: int
-    separator: str
-    mark: str | None
+    dialect: Dialect
+    mark: str
     width: int
     drops_surplus: bool = False
 
@@ -82,7 +83,7 @@ class Splitter:
 
     @cached_property
     def _pads_any_cell(self) -> bool:
-        return _has_padded_number(self.text, self.separator)
+        return _has_padded_number(self.text, self.dialect.separator)
 
     def _read_csv(self, **options: Any) -> Any:
         import pandas as pd
@@ -91,15 +92,16 @@ class Splitter:
             # By default, these versions get last digits wrong, and cut off a row that is too long
             # if it starts one of their chunks.
             options |= {"float_precision": "round_trip", "low_memory": False}
-        header = self.separator.join(map(str, range(self.width))) + "\n"
+        header = self.dialect.separator.join(map(str, range(self.width))) + "\n"
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again
             return pd.read_csv(
                 _Stream(header, self.text, self.start),
-                sep=self.separator,
+                sep=self.dialect.separator,
                 header=0,
                 names=range(self.width),
-                decimal=self.mark or ".",
+                decimal=self.mark,
+                quoting=self.dialect.quoting,
                 index_col=False,
                 skipinitialspace=True,
                 keep_default_na=False,  # "NA" and "None" may be names

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from pacdiag._errors import needing_extra
 from pacdiag.files.formats import cells
-from pacdiag.files.formats.column import Column, Text
+from pacdiag.files.formats.column import Text, list_columns
 from pacdiag.files.formats.grid import DECIMAL_COMMAS, Row, filled_rows, find_grid, totals_word
+from pacdiag.files.formats.marks import Marks
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.table import Table
 
@@ -25,7 +26,9 @@ def read(path: Path, options: FileOptions) -> list[Table]:
     sheets = with_numbers or sheets
     if not sheets:
         return [Table.of(path, [])]  # which refuses an empty table
-    return [_table(rows, path, name, len(sheets) > 1) for name, rows in sheets.items()]
+    return [
+        _table(rows, path, name, len(sheets) > 1, options.decimal) for name, rows in sheets.items()
+    ]
 
 
 def _visible_sheets(path: Path) -> dict[str, list[Row]]:
@@ -37,14 +40,22 @@ def _visible_sheets(path: Path) -> dict[str, list[Row]]:
         warnings.simplefilter("ignore")  # about styles
         for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # many writers declare wrong ones
-            texts = (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
+            texts = ([_spelled(cell) for cell in row] for row in sheet.values)
             rows = list(filled_rows(enumerate(texts, 1)))
             if len(rows) > 1 and sheet.sheet_state == "visible":
                 sheets[sheet.title] = rows
     return sheets
 
 
-def _table(rows: Sequence[Row], path: Path, sheet: str, is_one_of_several: bool) -> Table:
+def _spelled(cell: object) -> str:
+    """Spell a cell. A stored number gets a fourth decimal, lest 1.234 pass for thousands."""
+    text = "" if cell is None else str(cell)
+    return f"{text}0" if isinstance(cell, float) and cells.is_ambiguous(text) else text
+
+
+def _table(
+    rows: Sequence[Row], path: Path, sheet: str, is_one_of_several: bool, decimal: str | None
+) -> Table:
     grid = find_grid(rows, path, f"{path}, sheet {sheet!r}")
     if not (examples := list(grid.examples(rows))):
         raise grid.no_examples()
@@ -54,11 +65,11 @@ def _table(rows: Sequence[Row], path: Path, sheet: str, is_one_of_several: bool)
 
     sample = examples[:: max(1, len(examples) * len(texts) // _MARK_CELLS)]
     mark = cells.decimal_mark([cell for row in sample for cell in row.cells])
-    columns = [
-        (name, Column.of_text(text, mark))
-        for name, text in zip(grid.names, texts, strict=True)
-        if name or any(text.spellings)
-    ]
+    marks = Marks(decimal, mark)
+    columns = []
+    for name, text in zip(grid.names, texts, strict=True):
+        if name or any(text.spellings):
+            columns += list_columns(name, text) or [(name, marks.column(text))]
     return Table.of(
         path,
         columns,

@@ -18,6 +18,15 @@ from pacdiag.files.formats.array_file import ArrayFile, Entry
 from pacdiag.files.formats.column import Column
 from pacdiag.predictions.limits import check_limit
 
+DECIMAL_ADVICE = (
+    "Name the file's decimal mark with decimal='.' (--decimal .) or decimal=',' (--decimal ,). "
+    "The other sign then separates thousands."
+)
+_OTHER_COLUMNS = (
+    "If the wrong column was read, choose the predictions with key= (--key) and the labels with "
+    "labels_key= (--labels-key)."
+)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Table(ArrayFile):
@@ -31,6 +40,8 @@ class Table(ArrayFile):
         The number that each row had in the file, if rows have been moved or left out since.
     line_of : callable or None
         Returns the line of the file's n-th row, if the file has lines. It may scan the file again.
+    is_lookup : bool
+        Whether the file is a mapping from ids to values, whose order means nothing.
     """
 
     noun: ClassVar[str] = "column"
@@ -39,6 +50,7 @@ class Table(ArrayFile):
     title: str
     origins: Array | None = None
     line_of: Callable[[int], int] | None = None
+    is_lookup: bool = False
 
     @classmethod
     def of(
@@ -123,13 +135,15 @@ class Table(ArrayFile):
             return column.numbers
         texts = column.text.cells()
         mark = cells.decimal_mark(texts)
-        row = int(column.text.where(lambda cell: cells.to_number(cell, mark) is None).argmax())
-        if cells.is_number(texts[row]):
-            code = "ambiguous_number"
-            problem = "may be read in two ways. Write numbers without thousands separators"
-        else:
-            code, problem = "not_a_number", "is not a number"
-        raise self._cell_error(key, row, f"{texts[row]!r:.60} {problem}.", code)
+        is_faulty = column.text.where(lambda cell: cells.to_number(cell, mark or ".") is None)
+        if not is_faulty.any() and any("," in cell or "." in cell for cell in texts):
+            is_open = column.text.where(cells.is_ambiguous)
+            row = int((is_open if is_open.any() else column.text.where(_has_comma)).argmax())
+            problem = f"{texts[row]!r} may be read in two ways. {DECIMAL_ADVICE}"
+            raise self._cell_error(key, row, problem, "ambiguous_number", option="decimal")
+        row = int(is_faulty.argmax())
+        problem = f"{texts[row]!r:.60} is not a number. Correct the cell. {_OTHER_COLUMNS}"
+        raise self._cell_error(key, row, problem, "not_a_number")
 
     def check_filled(self, key: str, column: Column, advice: str = "") -> None:
         """Refuse an empty cell in ``column``, which is the column ``key`` as its role reads it."""
@@ -141,7 +155,7 @@ class Table(ArrayFile):
             )
             raise self._cell_error(key, int(missing.argmax()), problem, "empty_cell")
 
-    def _cell_error(self, key: str, row: int, problem: str, code: str) -> InputError:
+    def _cell_error(self, key: str, row: int, problem: str, code: str, **facts: Any) -> InputError:
         row = row if self.origins is None else int(self.origins[row])
         line = None if self.line_of is None else self.line_of(row)
         where = f"row {row}" if line is None else f"line {line}"
@@ -152,4 +166,9 @@ class Table(ArrayFile):
             file=str(self.path),
             column=key,
             line=line,
+            **facts,
         )
+
+
+def _has_comma(cell: str) -> bool:
+    return "," in cell

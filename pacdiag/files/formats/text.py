@@ -1,5 +1,6 @@
 """The bytes of a text file, gzipped or not, become a string."""
 
+import codecs
 import gzip
 import io
 import math
@@ -10,6 +11,7 @@ from pathlib import Path
 from pacdiag._errors import InputError
 from pacdiag._notes import Note
 from pacdiag.files.formats.options import FileOptions
+from pacdiag.predictions.arrays import as_string
 from pacdiag.predictions.limits import check_limit
 
 #: In order of preference. No detector can tell code pages apart from a few names among numbers,
@@ -21,9 +23,15 @@ _CHUNK_BYTES = 1 << 24
 
 
 def read_text(path: Path, options: FileOptions) -> tuple[str, tuple[Note, ...]]:
-    """Return the text with ``\\n`` ending each line, and a note if a code page was assumed."""
+    """Return the text with ``\\n`` ending each line, and a note if its encoding was in doubt."""
     encoding = options.encoding
-    readings = _readings(_read_bytes(path), encoding)
+    data = _read_bytes(path)
+    notes: tuple[Note, ...] = ()
+    if data.startswith(codecs.BOM_UTF8):
+        data = data.removeprefix(codecs.BOM_UTF8)
+        if encoding is None:
+            data, notes = _without_bad_bytes(data, path)
+    readings = _readings(data, encoding)
     name, text = next((pair for pair in readings if _is_text(*pair)), (None, ""))
     if name is None:
         raise InputError(
@@ -33,7 +41,6 @@ def read_text(path: Path, options: FileOptions) -> tuple[str, tuple[Note, ...]]:
             file=str(path),
             option="encoding",
         )
-    notes: tuple[Note, ...] = ()
     if name == "cp1252" and encoding is None:
         sentence = (
             f"{path.name} is not Unicode, and was read as {name}. If its names look wrong, "
@@ -43,6 +50,21 @@ def read_text(path: Path, options: FileOptions) -> tuple[str, tuple[Note, ...]]:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text.removeprefix("\ufeff"), notes
+
+
+def _without_bad_bytes(data: bytes, path: Path) -> tuple[bytes, tuple[Note, ...]]:
+    """Escape the bytes that are not UTF-8, in a file whose byte-order mark says that it is."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = 1 + data.count(b"\n", 0, error.start)
+        sentence = (
+            f"{path.name} is marked as UTF-8, but has other bytes, first on line {line}. They were "
+            "read as codes such as \\xe9. To read it in another way, pass encoding= (--encoding)."
+        )
+        note = Note("escaped_bytes", sentence, file=str(path), line=line)
+        return as_string(data).encode(), (note,)
+    return data, ()
 
 
 def _readings(data: bytes, encoding: str | None) -> Iterator[tuple[str, str]]:

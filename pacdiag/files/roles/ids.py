@@ -20,6 +20,7 @@ from pacdiag.files.formats.table import Table
 _ID_NAME = re.compile(r"(.+_)?id_.+|row|key|sample|example|image|img")
 _RANK_NAME = re.compile(r"(^|_)(rank|ranking|order|position|percentile)(_|$)")
 _EXACT_FLOATS = 2**53
+_LEAST_MEMBER_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,23 @@ def member_keys(table: Table, member_key: str | None) -> list[str]:
     if member_key is not None:
         return table.require([member_key] if member_key else [])
     named = [key for key in table if usual_names.plain(key) in usual_names.MEMBER_COLUMNS]
-    return [key for key in named if may_identify(table.columns[key])]
+    return [key for key in named if _may_name_members(table.columns[key])]
+
+
+def _may_name_members(column: Column) -> bool:
+    """Fractions are a model's predictions, unless a few, such as 1.9 and 1.10, share the rows."""
+    if may_identify(column):
+        return True
+    sizes = np.bincount(column.text.codes)
+    return column.is_written and bool(sizes.min() == sizes.max() >= _LEAST_MEMBER_ROWS)
+
+
+def _may_be_named_id(key: str, column: Column) -> bool:
+    """An id may look like a fraction, as 1.10 does. Under a name like heat_index, it is one."""
+    if may_identify(column):
+        return True
+    is_id_by_name = usual_names.plain(key).rpartition("_")[2] == "id"
+    return is_id_by_name and column.is_written and column.as_ids().n_distinct == column.n_rows
 
 
 def named_id_keys(file: ArrayFile, id_key: str | None) -> dict[str, str]:
@@ -115,7 +132,7 @@ def named_id_keys(file: ArrayFile, id_key: str | None) -> dict[str, str]:
     if id_key is not None:
         keys = file.matching(id_key) if id_key else []
     elif isinstance(file, Table):
-        keys = [key for key in file if usual_names.is_id(key) and may_identify(file.columns[key])]
+        keys = [k for k in file if usual_names.is_id(k) and _may_be_named_id(k, file.columns[k])]
     else:
         keys = [key for key in file if "/" not in key and usual_names.is_id(key)]
     return {usual_names.plain(key): key for key in keys if _is_vector(file, key)}
@@ -155,7 +172,7 @@ def _named_ids(files: Sequence[ArrayFile], id_key: str | None) -> Ids:
     if not shared and any(len(keys) > 1 for keys in named.values()):
         raise InputError(
             f"The files have no id column in common; the first has {some([*first.values()])}. "
-            "Give it one name in all of them.",
+            "Give it one name in all of them, or name one file's with id_key= (--id-key).",
             code="no_shared_ids",
         )
     chosen = {i: [keys[name] for name in shared or keys] for i, keys in named.items()}
@@ -201,7 +218,7 @@ def _unnamed_ids(files: Sequence[ArrayFile], n_members: int, beside_counter: boo
             i: [key]
             for i, table in tables.items()
             for key in table.by_folded_name.get(name, ())
-            if _may_name_rows(key, table.columns[key], may_be_numbers)
+            if may_name_rows(key, table.columns[key], may_be_numbers)
         }
         ids = Ids.of(files, keys, repr(lead_key))
         if len(keys) < 2 or ids.only_count:
@@ -218,7 +235,7 @@ def _unnamed_ids(files: Sequence[ArrayFile], n_members: int, beside_counter: boo
     return None
 
 
-def _may_name_rows(key: str, column: Column, may_be_numbers: bool = False) -> bool:
+def may_name_rows(key: str, column: Column, may_be_numbers: bool = False) -> bool:
     if not may_identify(column):
         return False
     name = usual_names.plain(key)
@@ -239,9 +256,7 @@ def _same_ids_elsewhere(files: Sequence[ArrayFile], ids: Ids) -> dict[int, list[
         if i in ids.keys or not isinstance(file, Table):
             continue
         for key, column in file.columns.items():
-            if (usual_names.is_index(key) or _may_name_rows(key, column)) and not is_counter(
-                column
-            ):
+            if (usual_names.is_index(key) or may_name_rows(key, column)) and not is_counter(column):
                 pair = Ids(columns={lead: ids.columns[lead], i: [column]}).values
                 if np.array_equal(np.sort(pair[lead]), np.sort(pair[i])):
                     keys[i] = [key]

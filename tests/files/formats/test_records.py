@@ -56,14 +56,14 @@ def test_the_default_json_of_pandas(ids):
 @pytest.mark.parametrize(
     "saved",
     [
-        {"0": {"label": 1, "prob": 0.8}, "1": {"label": 0, "prob": 0.3}},
-        {"y": {"label": 1, "prob": 0.8}, "z": {"label": 0, "prob": 0.3}},
+        {"a": {"y": [0, 1], "probs": [0.2, 0.8]}, "b": {"y": [0, 1], "probs": [0.4, 0.6]}},
+        {"label": 1, "prob": 0.8},
         {"labels": {"a": [0, 1], "b": [0, 1]}, "probs": {"a": [0.2, 0.8], "b": [0.4, 0.6]}},
         {"label": {"0": 1, "1": 0}, "prob": {"0": 0.8, "2": 0.3}},
-        {"columns": ["label", "prob"], "index": [0, 1], "data": [[1, 0.8], [0, 0.3]]},
+        {"columns": ["label", "prob"], "index": [0, 1], "data": [[1, 0.8], [0]]},
         {},
     ],
-    ids=["by row", "a row named y", "by member", "other rows", "split", "empty"],
+    ids=["members first", "one record", "by member", "other rows", "ragged split", "empty"],
 )
 def test_other_json_objects_are_not_taken_for_columns(saved):
     Path("a.json").write_text(json.dumps(saved))
@@ -83,7 +83,7 @@ def test_json_by_its_shorter_suffix():
     for indent in None, 2:
         whole = {"logits": LOGITS.tolist(), "labels": LABELS.tolist()}
         Path("a.json").write_text(json.dumps(whole, indent=indent))
-        with refused("bad_json", file="a.json", saying="an object a line"):
+        with refused("bad_json", file="a.json", saying="one object per line"):
             pacdiag.load("a.json")
 
 
