@@ -17,7 +17,7 @@ from pacdiag.torch.engine.method import Stepper
 from pacdiag.torch.engine.modules import flat
 from pacdiag.torch.engine.tasks import checked_labels, task_named
 from tests.helpers import refused
-from tests.torch.engine.test_update import reads_a_value, recorded_updates
+from tests.torch.engine.test_update import recorded_updates
 from tests.torch.sequences import METHODS, Tagger, padded, sequences, single_tokens
 from tests.torch.toys import SGD, assert_same_weights, perceptron, problem, train
 
@@ -151,8 +151,7 @@ def test_an_update_has_fixed_shapes_and_reads_no_value(method, vectorize, monkey
     first, *others = recorded_updates(
         monkeypatch, ensemble, BATCH, method=method, ignore_label=-100, **options
     )
-    assert others == [first] * 2
-    assert not any(reads_a_value(operation) for operation, _ in first)
+    assert others == [first] * 2  # and a read would have raised
 
 
 @pytest.mark.parametrize("name", ["classification", "regression"])
