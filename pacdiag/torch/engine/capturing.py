@@ -37,7 +37,7 @@ class Recorder:
         # A failed capture does not give the caller's stream back, so this block does.
         with torch.cuda.device(self._device), torch.cuda.stream(torch.cuda.current_stream()):
             try:
-                with _capturing(graph, self._pool), _waiting_forbidden():
+                with _quietly(), _capturing(graph, self._pool), _waiting_forbidden():
                     work()
             except Exception:
                 self._recover()
@@ -58,12 +58,18 @@ def _capturing(graph: torch.cuda.CUDAGraph, pool: Any) -> torch.cuda.graph:
 
 
 @contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
+        warnings.filterwarnings("ignore", "The CUDA Graph is empty")  # if the work fails at once
+        yield
+
+
+@contextmanager
 def _waiting_forbidden() -> Iterator[None]:
     """Have torch refuse a wait for the device, before CUDA sees it and breaks the capture off."""
     before = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
-        torch.cuda.set_sync_debug_mode("error")
+    torch.cuda.set_sync_debug_mode("error")
     try:
         yield
     finally:
