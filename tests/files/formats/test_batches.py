@@ -19,12 +19,12 @@ def saved(tmp_path):
     def tensors(value):
         if isinstance(value, dict):
             return {key: tensors(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(tensors, value))
-        return torch.tensor(value) if isinstance(value, np.ndarray) else value
+        if isinstance(value, list | tuple):
+            return type(value)(map(tensors, value))
+        return torch.tensor(value) if isinstance(value, np.ndarray | np.number) else value
 
-    def save(value):
-        torch.save(tensors(value), tmp_path / "a.pt")
+    def save(value, **options):
+        torch.save(tensors(value), tmp_path / "a.pt", **options)
         return tmp_path / "a.pt"
 
     return save
@@ -85,3 +85,83 @@ def test_members_on_different_examples_are_no_batches(saved):
     runs = [{"seed": m, "logits": LOGITS[m, m::2], "y": LABELS[m::2]} for m in range(2)]
     with refused("labels_differ"):
         pacdiag.load(saved(runs))
+
+
+def assert_one_member(predictions):
+    assert_array_equal(predictions.members, LOGITS[:1])
+    assert_array_equal(predictions.labels, LABELS)
+
+
+def test_a_pair_of_outputs_and_labels(saved):
+    for pair in (LOGITS[0], LABELS), [LABELS, LOGITS[0]], (LOGITS[0], LABELS.tolist()):
+        assert_one_member(pacdiag.load(saved(pair)))
+    assert_one_member(pacdiag.load(saved((LOGITS[0], LABELS * 1.0)), key="0", labels_key="1"))
+    for stack in LOGITS, [*LOGITS]:
+        assert_array_equal(pacdiag.load(saved((stack, LABELS))).members, LOGITS)
+    pairs = [(logits, LABELS) for logits in LOGITS]
+    assert_array_equal(pacdiag.load(saved(pairs)).members, LOGITS)
+    flags = (LABELS == 0) * 1.0
+    assert_array_equal(pacdiag.load(saved((LOGITS[0, :, 0], flags)), kind="logits").labels, flags)
+
+
+def test_two_members_are_no_pair(saved):
+    assert_array_equal(pacdiag.load(saved((*LOGITS[:2],)), labels=LABELS).members, LOGITS[:2])
+    means = LOGITS[:2, :, 0]
+    found = pacdiag.load(saved((*means,)), key="0", labels_key="1")
+    assert_array_equal([*found.members, found.labels], means)
+
+
+@pytest.mark.parametrize("edges", [[], [30], [20, 40], [16, 32, 48], [7, 8, 31], range(1, 60)])
+def test_batches_of_pairs(saved, edges):
+    logits, labels = np.split(LOGITS[0], edges), np.split(LABELS, edges)
+    assert_one_member(pacdiag.load(saved(list(zip(logits, labels, strict=True)))))
+    assert_one_member(pacdiag.load(saved((logits, labels))))
+
+
+def test_lists_built_by_extend(saved):
+    logits = list(LOGITS[0])
+    for labels in list(LABELS), LABELS.tolist():
+        pairs = list(zip(logits, labels, strict=True))
+        dicts = [{"logits": z, "label": y} for z, y in pairs]
+        for value in {"logits": logits, "labels": labels}, (logits, labels), pairs, dicts:
+            assert_one_member(pacdiag.load(saved(value)))
+    assert_one_member(pacdiag.load(saved({"logits": LOGITS[0].tolist(), "y": list(LABELS)})))
+    assert_one_member(pacdiag.load(saved((LOGITS[0].tolist(), LABELS.tolist()))))
+
+
+def test_the_option_says_what_a_list_holds(saved):
+    for parts, lists in (batches(LOGITS[0], 20), "batches"), (list(LOGITS[0]), "examples"):
+        with refused("label_count", saying=(f"lists={lists!r}", "--lists")):
+            pacdiag.load(saved(parts), labels=LABELS, kind="logits")
+        assert_one_member(pacdiag.load(saved(parts), labels=LABELS, lists=lists))
+
+    path = saved({"logits": [*LOGITS], "labels": [LABELS] * 3})
+    with refused("ambiguous_batches", saying=("lists='batches'", "lists='members'")):
+        pacdiag.load(path)
+    assert_array_equal(pacdiag.load(path, lists="members").members, LOGITS)
+    assert_array_equal(pacdiag.load(path, lists="batches").members, [np.concatenate(LOGITS)])
+
+
+@pytest.mark.parametrize("is_archive", [True, False])
+def test_a_protocol_that_torch_cannot_read_safely(saved, is_archive):
+    path = saved(LOGITS, pickle_protocol=4, _use_new_zipfile_serialization=is_archive)
+    with refused("pickled", protocol=4, saying="pickle_protocol"):
+        pacdiag.load(path)
+
+
+def test_a_damaged_tensor(saved):
+    path = saved((LOGITS, LABELS))
+    path.write_bytes(path.read_bytes().replace(LOGITS[1, 5].tobytes(), bytes(32)))
+    with refused("damaged_file", saying="CRC"):
+        pacdiag.load(path)
+
+
+def test_a_file_saved_without_checksums(saved):
+    from torch.serialization import set_crc32_options
+
+    set_crc32_options(False)
+    try:
+        path = saved((LOGITS[0], LABELS))
+    finally:
+        set_crc32_options(True)
+    assert_one_member(pacdiag.load(path))

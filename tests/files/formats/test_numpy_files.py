@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pacdiag
+from pacdiag.files.formats import raw
 from tests.files.arrays import LABELS, LOGITS
 from tests.helpers import refused
 
@@ -42,3 +43,8 @@ def test_an_array_of_an_archive_has_its_checksum_checked():
     Path("all.npz").write_bytes(data)
     with refused("damaged_file", saying="'logits'"):
         pacdiag.load("all.npz")
+
+
+def test_a_mapped_array_has_its_checksum_checked(monkeypatch):
+    monkeypatch.setattr(raw, "MAP_FROM_BYTES", 1)
+    test_an_array_of_an_archive_has_its_checksum_checked()
