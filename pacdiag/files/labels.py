@@ -68,7 +68,8 @@ def read_labels(
     inputs: Sequence[Input], options: Options, notes: list[Note]
 ) -> tuple[Labels | None, KnownLabels]:
     """Return the first copy of the labels, and what they say about the predictions."""
-    numerals = numeral_names(inputs, options)
+    has_label_array = options.labels is not None and not is_file(options.labels)
+    numerals = numeral_names(inputs, options, has_label_array)
     copies = list(_copies(inputs, options, numerals, notes))
     if not copies:
         inputs[0].file.require(options.labels_keys)

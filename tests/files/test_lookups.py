@@ -14,8 +14,9 @@ from tests.helpers import refused
 
 
 def as_file(by_id):
-    Path("y.json").write_text(json.dumps(by_id))
-    return "y.json"
+    path = Path(f"{len(by_id)}.json")
+    path.write_text(json.dumps(by_id))
+    return path
 
 
 def by_id(ids, values):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from pacdiag.files.formats.dialect import (
     first_width,
     lines_of,
     rows_of,
+    split_rows,
 )
 from pacdiag.files.formats.grid import (
     DECIMAL_COMMAS,
@@ -53,8 +54,9 @@ class _Rescanner:
 
     def first_line_of(self, row: int) -> int:
         """Return the line on which a row starts, whose cells may have line breaks."""
-        example = next(islice(self._examples(), row, None))
-        return example.line - "".join(example.cells).count("\n")
+        last_line = self.line_of(row)
+        ends = (line for line, _ in split_rows(self.text, self.dialect))
+        return 1 + max(takewhile(lambda line: line < last_line, ends), default=0)
 
     def check_rows(self) -> int:
         """Refuse the first row that has too many cells, and return the number of rows."""

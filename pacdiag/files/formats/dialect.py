@@ -82,7 +82,9 @@ def find_separator(text: str, quotes: bool) -> str:
     lines = list(islice(lines_of(text), SAMPLE_ROWS))
     agreeing: dict[str, int] = {}
     for separator in SEPARATORS:
-        if not any(separator in line for line in lines) or (separator == " " and agreeing):
+        if not any(separator in line for line in lines):
+            continue
+        if separator == " " and agreeing and not _has_commas_in_numbers(lines):
             continue
         rows = first_rows(text, Dialect(separator, quotes), SAMPLE_ROWS)
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
@@ -92,9 +94,19 @@ def find_separator(text: str, quotes: bool) -> str:
         if separator == "," and _is_one_column_with_commas(lines):
             continue
         # Spaces lie between words too, so they separate columns only if numbers follow them.
-        if separator != " " or any(map(cells.is_number, rows[-1].cells[1:])):
-            agreeing[separator] = max(widths.values())
+        if separator == " " and not any(map(cells.is_number, rows[-1].cells[1:])):
+            continue
+        # A wrong separator finds more rows, if it splits the lines of a long quoted cell.
+        if max(widths.values()) == len(rows) > 1:
+            return separator
+        agreeing[separator] = max(widths.values())
     return max(agreeing, key=agreeing.__getitem__, default=NO_SEPARATOR)
+
+
+def _has_commas_in_numbers(lines: list[str]) -> bool:
+    """Recognise a header without commas above numbers such as 950 1,050 between spaces."""
+    words = [word.strip('"') for line in lines[1:] for word in line.split()]
+    return "," not in lines[0] and all(cells.is_number(w) and not w.endswith(",") for w in words)
 
 
 def _is_one_column_with_commas(lines: list[str]) -> bool:

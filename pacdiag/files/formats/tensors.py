@@ -1,5 +1,6 @@
 """What the values in a torch file are: tensors, lists of them, or a pair of outputs and labels."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 _SAMPLE_ROWS = 100
@@ -33,9 +34,23 @@ def pair_names(value: Any) -> tuple[str, str] | None:
     return None
 
 
+def pair_keys(value: Any, above: str = "") -> Iterator[tuple[str, str]]:
+    """Yield the key of each item of a pair, by its position and by its name."""
+    if names := pair_names(value):
+        yield from ((f"{above}{i}", f"{above}{name}") for i, name in enumerate(names))
+    elif isinstance(value, Mapping | list | tuple) and not are_singles(value):
+        for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from pair_keys(item, f"{above}{name}/")
+
+
 def _is_pair(outputs: Any, labels: Any, is_tuple: bool) -> bool:
-    if are_tensors(outputs) and isinstance(labels, list) and len(labels) == len(outputs):
-        return _is_pair(outputs[0], labels[0], is_tuple)  # each is a list of batches or examples
+    if isinstance(outputs, list) and outputs:
+        is_parallel = isinstance(labels, list) and len(labels) == len(outputs)
+        if not are_tensors(outputs):  # plain numbers, as from tolist
+            return is_parallel and _are_plain_floats(outputs) and type(labels[0]) is int
+        if is_parallel:  # each is a list of batches or of examples
+            return _is_pair(outputs[0], labels[0], is_tuple)
+        return _is_pair(outputs[0], labels, is_tuple)  # a list of members
     if not (is_tensor(outputs) and _is_fractional(outputs)):
         return False
     if are_singles(labels):
@@ -50,6 +65,12 @@ def _is_pair(outputs: Any, labels: Any, is_tuple: bool) -> bool:
     if labels.shape == outputs.shape:
         return is_tuple and bool(((labels == 0) | (labels == 1)).all())
     return labels.ndim < outputs.ndim and bool((labels % 1 == 0).all())
+
+
+def _are_plain_floats(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and _are_plain_floats(value[0])
+    return isinstance(value, float)
 
 
 def _is_fractional(tensor: Any) -> bool:

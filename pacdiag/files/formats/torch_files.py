@@ -19,7 +19,7 @@ from pacdiag.files.formats.array_file import ArrayFile, Entry
 from pacdiag.files.formats.batches import Batches, flattened
 from pacdiag.files.formats.checksums import check_part
 from pacdiag.files.formats.options import FileOptions
-from pacdiag.files.formats.tensors import are_singles, pair_names
+from pacdiag.files.formats.tensors import are_singles, pair_keys
 from pacdiag.predictions.arrays import as_array
 from pacdiag.predictions.lazy import from_bfloat16
 from pacdiag.predictions.limits import check_limit
@@ -47,12 +47,12 @@ def read(path: Path, options: FileOptions) -> list[ArrayFile]:
             shape = tuple(value.shape) if torch.is_tensor(value) else _shape_of_list(value)
             check_limit("bytes in one array", math.prod(shape), path)
         entries[key] = Entry(shape, partial(_to_array, value, path))
-    for position, name in enumerate(pair_names(saved) or ()):
+    for position, name in pair_keys(saved):
         if name in entries:
-            entries[str(position)] = entries[name]._replace(is_listed=False)
-        if name == "labels":
-            sentence = f"Took item {position} of the pair in {path.name} for the labels."
-            notes.append(Note("pair_of_tensors", sentence, labels=position, file=str(path)))
+            entries[position] = entries[name]._replace(is_listed=False)
+        if name in entries and name.endswith("labels"):
+            sentence = f"Took the item {position!r} of {path.name} for the labels of a pair."
+            notes.append(Note("pair_of_tensors", sentence, key=position, file=str(path)))
     return [ArrayFile(path, entries, tuple(notes), is_ordered=True)]
 
 

@@ -85,10 +85,10 @@ def test_three_decimals_from_a_program_are_no_thousands(separator):
 def test_a_column_that_is_no_number_does_not_overrule_the_others():
     targets = ["1.234", "2.5", "3.125"]
     path = save(",", y=targets, mean=targets[::-1], tags=["1,2", "3,4", "5,6"], more=["1,2"] * 3)
-    assert_array_equal(pacdiag.load(path).labels, [1.234, 2.5, 3.125])
+    assert_array_equal(pacdiag.load(path, key="mean").labels, [1.234, 2.5, 3.125])
     path = save(";", y=grouped(RENTS, "."), mean=grouped(RENTS + 13, "."), version=["1.10"] * 20)
-    load_warning("guessed_decimal_mark", path)
-    assert_amounts(pacdiag.load(path, decimal=","), RENTS)
+    load_warning("guessed_decimal_mark", path, key="mean")
+    assert_amounts(pacdiag.load(path, key="mean", decimal=","), RENTS)
 
 
 def test_stored_numbers_are_never_thousands():
@@ -110,6 +110,7 @@ def test_one_column_with_commas():
     with refused("ambiguous_number"):
         pacdiag.load("means.npy")
     assert_amounts(pacdiag.load("means.npy", decimal="."), RENTS)
+    Path("y.csv").unlink()
     Path("a.csv").write_text("prob\n0,25\n0,5\n0,75\n0,5")
     assert_array_equal(pacdiag.load("a.csv").members, [[0.25, 0.5, 0.75, 0.5]])
     Path("a.csv").write_text("0,25\n0,5")  # as well two columns
