@@ -84,7 +84,7 @@ def add_load_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--lists",
         choices=("members", "batches", "examples"),
-        help="what each tensor of a list in a .pt file is",
+        help="what each entry of a list is, in a .pt file or in a cell with lists of scores",
     )
 
 

@@ -163,8 +163,9 @@ def _label_column(table: Table, key: str, options: Options, numerals: frozenset[
                 file=str(table.path),
                 column=key,
             )
-        if not numerals and column.holds_numbers and _has_marks(column):
-            table.numbers(key)  # fractions among text are targets, and this names the faulty cell
+        may_be_targets = options.kind == "means" or (not numerals and _has_marks(column))
+        if may_be_targets and column.holds_numbers:
+            table.numbers(key)  # this names the faulty cell
     column = as_class_names(column, numerals, options.ignore_label)
     if options.ignore_label is None:
         value = "''" if column.is_text else "nan"
@@ -232,7 +233,8 @@ def _check_agree(copies: Sequence[tuple[str, Array]], what: str) -> None:
             row = int(differ.argmax())
             raise InputError(
                 f"{problem} in {differ.sum():,} of {count(len(here), 'row')}, first in row {row} "
-                f"({here[row].item()!r} against {there[row].item()!r}). {MISALIGNED}",
+                f"({here[row].item()!r} against {there[row].item()!r}). {MISALIGNED} "
+                "If a column identifies the examples, join by it with id_key= (--id-key).",
                 code=f"{what}_differ",
                 row=row,
                 **facts,

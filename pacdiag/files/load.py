@@ -90,7 +90,7 @@ def load(
     quotes : bool, optional
         Whether quotes in delimited text enclose cells. If False, they are ordinary characters.
     lists : {"members", "batches", "examples"}, optional
-        What each tensor of a list in a ``.pt`` file is.
+        What each entry of a list is, in a ``.pt`` file or in a cell that holds lists of scores.
 
     Returns
     -------

@@ -47,12 +47,13 @@ def _unused_by_readers(files: Sequence[ArrayFile], given: FileOptions) -> Iterat
     suffixes = {suffix_of(file.path) for file in files}
     text = set(filter(is_text_suffix, suffixes))
     delimited = text - {".json", ".jsonl", ".ndjson"}
+    has_table = any(isinstance(file, Table) for file in files)
     for option, applies, what in (
         ("encoding", text, "text"),
         ("separator", delimited, "delimited text"),
         ("quotes", delimited, "delimited text"),
-        ("decimal", any(isinstance(file, Table) for file in files), "a table"),
-        ("lists", suffixes & {".pt", ".pth"}, "of torch"),
+        ("decimal", has_table, "a table"),
+        ("lists", suffixes & {".pt", ".pth"} or (has_table and not delimited), "one with lists"),
     ):
         if getattr(given, option) is not None and not applies:
             yield option, f"none of the files is {what}"

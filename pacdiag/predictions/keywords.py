@@ -11,6 +11,7 @@ from pacdiag._notes import with_code
 from pacdiag._types import Kind
 from pacdiag.predictions.arrays import split_members
 from pacdiag.predictions.assemble import assemble
+from pacdiag.predictions.labels import read_classes
 from pacdiag.predictions.named_axes import (
     check_class_order,
     check_member_dimension,
@@ -52,7 +53,7 @@ def from_arguments(
         check_one_order(value, labels)
         check_one_order(value, groups, "the groups")
         check_one_order(value, scales, "the scales")
-        check_class_order(value, classes)
+        check_class_order(value, read_classes(classes).values)
         check_member_dimension(value, labels, member_axis)
         names, members = split_members(value, kind, member_axis, text=kind == "votes")
         names = names or [str(m) for m in range(len(members))]

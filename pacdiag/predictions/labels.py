@@ -12,6 +12,7 @@ from pacdiag.predictions.arrays import as_array, first_repeated
 from pacdiag.predictions.limits import check_limit
 
 _INDEX_LIMIT = 2**31 - 1  # indices are kept as int32
+_LIST = "If it is a class, list all the classes in column order with classes= (--classes)."
 _IGNORE = "To leave out such examples, pass ignore_label={0} (--ignore-label={0})."
 
 
@@ -109,7 +110,9 @@ def class_indices(
         known = np.array(classes.values, dtype=str if is_text else None)
         order = np.argsort(known)
         indices = order[np.searchsorted(known[order], values).clip(max=len(known) - 1)]
-        problem = f"is not in classes ({some(classes.values)})."
+        problem = f"is not in classes ({some(classes.values)}). {_LIST}"
+        if member is None:
+            problem += " " + _IGNORE.format("LABEL")
         refuse_any(known[indices] != values, "not_listed", problem)
         return np.asarray(indices, dtype=np.int32)
     if is_text:

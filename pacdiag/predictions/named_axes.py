@@ -3,10 +3,8 @@
 Such objects are read by position, so their names must not contradict the positions.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from pacdiag._errors import InputError
 
@@ -29,7 +27,7 @@ def is_arrow(value: object) -> bool:
 
 
 def _is_xarray(value: object) -> bool:
-    return hasattr(type(value), "dims") and hasattr(type(value), "indexes")
+    return all(hasattr(type(value), name) for name in ("dims", "indexes", "ndim"))
 
 
 def collected(value: Any) -> Any:
@@ -69,9 +67,9 @@ def check_one_order(members: Any, other: Any, name: str = "the labels") -> None:
                 )
 
 
-def check_class_order(members: Any, classes: Any) -> None:
+def check_class_order(members: Any, classes: Sequence[Any] | None) -> None:
     """Refuse members whose last axis names the listed classes in another order."""
-    if np.ndim(classes) != 1 or not all(isinstance(name, str) for name in classes):
+    if not classes or not all(isinstance(name, str) for name in classes):
         return
     for what, part in _described(members).items():
         axis = f"coordinates {part.dims[-1]!r}" if _is_xarray(part) and part.dims else "columns"

@@ -32,7 +32,7 @@ def from_frame(frame: Any, path: Path, options: FileOptions) -> Table:
         fields = _pandas_fields(frame)
     else:
         fields = [(str(name), _polars_cells(frame[name])) for name in frame.columns]
-    return from_objects(fields, path, decimal=options.decimal)
+    return from_objects(fields, path, options=options)
 
 
 def _pandas_fields(frame: Any) -> list[Field]:

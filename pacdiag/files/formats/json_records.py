@@ -28,7 +28,7 @@ def read(path: Path, options: FileOptions) -> list[ArrayFile]:
     text, notes = read_text(path, options)
     saved, lines = _parse(text, path)
     if isinstance(saved, dict) and suffix_of(path) == ".json":
-        return [_of_object(saved, path, notes, options.decimal)]
+        return [_of_object(saved, path, notes, options)]
     rows = saved if isinstance(saved, list) else [saved]
     if _depth(rows) > 2:  # such as [members, examples, classes]
         array = as_array(rows, str(path))
@@ -37,7 +37,7 @@ def read(path: Path, options: FileOptions) -> list[ArrayFile]:
     if rows and isinstance(rows[0], dict) and lm_eval.is_log(rows):
         return [lm_eval.from_records(rows, path)]
     fields = _fields_of_list(rows, path)
-    return [from_objects(fields, path, lines, notes, decimal=options.decimal)]
+    return [from_objects(fields, path, lines, notes, options=options)]
 
 
 def _parse(text: str, path: Path) -> tuple[Any, list[int] | None]:
@@ -61,14 +61,14 @@ def _parse(text: str, path: Path) -> tuple[Any, list[int] | None]:
 
 
 def _of_object(
-    saved: dict[str, Any], path: Path, notes: Sequence[Note], decimal: str | None
+    saved: dict[str, Any], path: Path, notes: Sequence[Note], options: FileOptions
 ) -> ArrayFile:
     if is_lookup(saved):
         fields: list[Field] = [("id", list(saved)), ("label", list(saved.values()))]
-        return replace(from_objects(fields, path, notes=notes, decimal=decimal), is_lookup=True)
+        return replace(from_objects(fields, path, notes=notes, options=options), is_lookup=True)
     if not (fields := fields_of_object(saved)):
         raise _bad_json(path, "holds a single object, in which no rows can be told from columns")
-    return from_objects(fields, path, notes=notes, decimal=decimal)
+    return from_objects(fields, path, notes=notes, options=options)
 
 
 def _depth(value: Any) -> int:

@@ -14,6 +14,7 @@ from pacdiag._words import count
 from pacdiag.files.formats import cells, usual_names
 from pacdiag.files.formats.column import Column, Text
 from pacdiag.files.formats.marks import Marks
+from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.table import Table
 from pacdiag.predictions.arrays import as_string
 from pacdiag.predictions.limits import check_limit
@@ -36,14 +37,12 @@ def from_objects(
     lines: Sequence[int] | None = None,
     notes: Sequence[Note] = (),
     *,
-    decimal: str | None = None,
+    options: FileOptions,
 ) -> Table:
-    """Make a table with one row per example. Where the rows are sequences, each token is one.
-
-    ``decimal`` is the decimal mark of the cells that are text, if the user named it.
-    """
+    """Make a table with one row per example. Where the rows are sequences, each token is one."""
+    decimal = options.decimal
     line_of = None if lines is None else lines.__getitem__
-    if not (lengths := _sequence_lengths(fields, path)):
+    if not (lengths := _sequence_lengths(fields, path, options.lists)):
         return Table.of(path, _spread(fields, path, decimal), line_of=line_of, notes=notes)
 
     of_sequences, of_tokens = [], []
@@ -64,7 +63,7 @@ def from_objects(
     return replace(table, origins=rows)
 
 
-def _sequence_lengths(fields: Sequence[Field], path: Path) -> list[int] | None:
+def _sequence_lengths(fields: Sequence[Field], path: Path, lists: str | None) -> list[int] | None:
     """Count each row's tokens, if it has a list of labels and a list of lists of class scores."""
     label_fields = [field for field in fields if usual_names.is_label(field[0])]
     score_fields = [
@@ -72,7 +71,7 @@ def _sequence_lengths(fields: Sequence[Field], path: Path) -> list[int] | None:
         for name, values in fields
         if usual_names.is_prediction(name) and _inner_length(values)
     ]
-    if not (label_fields and score_fields):
+    if not (label_fields and score_fields) or lists == "members":
         return None
     (labels_name, labels), (scores_name, scores) = label_fields[0], score_fields[0]
     if not (lengths := _lengths(labels)):
@@ -80,15 +79,16 @@ def _sequence_lengths(fields: Sequence[Field], path: Path) -> list[int] | None:
     score_lengths = [len(value) if _is_list(value) else 0 for value in scores]
     # A 0 or 1 for each class may as well be one example's label, beside [members, classes].
     is_one_per_class = set(lengths) == {_inner_length(scores)}
-    if is_one_per_class and np.isin(np.concatenate(list(labels)), (0, 1)).all():
+    if lists is None and is_one_per_class and np.isin(np.concatenate(list(labels)), (0, 1)).all():
         if score_lengths != lengths:
             return None
         raise InputError(
-            f"{path}: the lists in {scores_name!r} may be of tokens or of members. Save a row for "
-            "each token, or for each member and example.",
+            f"{path}: the lists in {scores_name!r} may be of tokens or of members. Say which "
+            "with lists='examples' (--lists examples) for tokens, or with lists='members'.",
             code="ambiguous_lists",
             file=str(path),
             column=scores_name,
+            option="lists",
         )
     for row, (n_labels, n_scores) in enumerate(zip(lengths, score_lengths, strict=True)):
         if n_labels != n_scores:

@@ -21,7 +21,8 @@ def group_keys(source: Input, options: Options) -> list[str]:
     keys = named or unnamed or list(file)
     if len(keys) != 1:
         raise InputError(
-            f"{file}: which of {some([*file], 20)} holds the groups? Name it 'group'.",
+            f"{file}: which of {some([*file], 20)} holds the groups? Name it 'group', or pass "
+            "that column as groups=, in a Series or a dict by id.",
             code="ambiguous_groups",
             file=str(file.path),
         )

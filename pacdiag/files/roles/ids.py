@@ -256,7 +256,8 @@ def _same_ids_elsewhere(files: Sequence[ArrayFile], ids: Ids) -> dict[int, list[
         if i in ids.keys or not isinstance(file, Table):
             continue
         for key, column in file.columns.items():
-            if (usual_names.is_index(key) or may_name_rows(key, column)) and not is_counter(column):
+            is_named = usual_names.is_index(key) or usual_names.is_id(key)
+            if (is_named or may_name_rows(key, column)) and not is_counter(column):
                 pair = Ids(columns={lead: ids.columns[lead], i: [column]}).values
                 if np.array_equal(np.sort(pair[lead]), np.sort(pair[i])):
                     keys[i] = [key]
