@@ -21,6 +21,7 @@ EXAMPLES = {
     "from_any_file": ([], [], "Joined the rows by 'id'"),
     "from_jax": (["jax", "sklearn"], [], "4 members, 1,497 examples, 10 classes"),
     "from_scikit_learn": (["sklearn"], [], "3 members, 1,497 examples, 10 classes"),
+    "language_models": (["transformers"], ["--documents=5"], "2 members, 5 examples"),
     "make_demo_predictions": (["torch"], ["--out=.", "--epochs=1", "--short-epochs=1"], "4 of 4"),
     "own_training_loop": (["torch"], [], COMBINATION),
     "self_certified": (["torch"], ["--epochs=2", "--draws=1"], "a fresh draw from the posterior"),
@@ -28,11 +29,25 @@ EXAMPLES = {
 }
 
 
+def tiny_language_models(folder):
+    """Save two untrained models with different tokenisers, so that nothing is downloaded."""
+    import transformers
+
+    tokenisers = {"a": transformers.ByT5Tokenizer(), "b": transformers.PerceiverTokenizer()}
+    for name, tokeniser in tokenisers.items():
+        config = transformers.GPT2Config(vocab_size=len(tokeniser), n_embd=8, n_layer=1, n_head=1)
+        transformers.GPT2LMHeadModel(config).save_pretrained(folder / name)
+        tokeniser.save_pretrained(folder / name)
+    return [str(folder / name) for name in tokenisers]
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
-def test_example(path, capsys, command, monkeypatch, tmp_path):
+def test_example(path, capsys, command, monkeypatch, tmp_path, tmp_path_factory):
     needs, flags, printed = EXAMPLES[path.stem]
     for module in needs:
         need_training() if module == "torch" else pytest.importorskip(module)
+    if path.stem == "language_models":
+        flags = [*flags, "--models", *tiny_language_models(tmp_path_factory.mktemp("models"))]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [path.name, *flags])
     runpy.run_path(str(path), run_name="__main__")

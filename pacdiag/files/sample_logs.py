@@ -18,6 +18,10 @@ from pacdiag.files.formats.array_file import ArrayFile, Entry, reading
 from pacdiag.files.formats.lm_eval import Question, SampleLog
 from pacdiag.files.roles.given import Input, Options
 
+#: A logit this far below the rest has probability exactly 0 at every temperature that is tried.
+#: -inf would not do: it counts as a member's own hard zero, which temperature scaling smooths.
+_OUT_OF_REACH = 1e5
+
 
 class _Log(NamedTuple):
     """A log, its name and whether the user gave that, and its questions by doc_id."""
@@ -187,7 +191,8 @@ def _arrays(run: Sequence[_Log], options: Options) -> _Run:
         arrays = {"log_likelihoods": np.array([question.scores[0] for question in questions])}
         notes = [Note("harness_texts", "Took the log-likelihood of each document's target text.")]
     else:
-        arrays, notes = {"logits": _padded(questions, max(widths))}, _choice_notes(widths)
+        arrays = {"logits": _padded(questions, max(widths)), "classes": np.arange(max(widths))}
+        notes = _choice_notes(widths)
         if options.labels is None:
             field = options.labels_keys[0] if options.labels_keys else "target"
             answers = [
@@ -212,6 +217,8 @@ def _padded(questions: Sequence[Question], width: int) -> Array:
     logits = np.full((len(questions), width), -np.inf)
     for row, question in zip(logits, questions, strict=True):
         row[: len(question.scores)] = question.scores
+    is_absent = np.arange(width) >= np.array([[len(question.scores)] for question in questions])
+    logits[is_absent] = logits.min(where=np.isfinite(logits), initial=0) - _OUT_OF_REACH
     return logits
 
 

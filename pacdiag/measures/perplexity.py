@@ -8,6 +8,7 @@ from pacdiag._notes import with_code
 from pacdiag._results import Result
 from pacdiag._types import Floats
 from pacdiag.losses.log import LogLoss
+from pacdiag.predictions.values import ROUNDING
 from pacdiag.scoring.scores import Scores, grouping_of, is_bayesian
 
 
@@ -44,7 +45,9 @@ def perplexity(scores: Scores) -> Perplexity | None:
     if table is None or scores.out_of_bag is not None:
         return None
     are_tokens = bool(with_code(scores.notes, "tokens_as_examples"))
-    if not (are_tokens or _may_be_tokens(scores)) or table.max() > 0:  # above 0, they are densities
+    if not (are_tokens or _may_be_tokens(scores)):
+        return None
+    if scores.kind == "log_likelihoods" and table.max() > ROUNDING:  # these are densities
         return None
     ensemble_losses = LogLoss.of(scores, "Perplexity").ensemble_losses(scores.weights)
     with np.errstate(over="ignore"):

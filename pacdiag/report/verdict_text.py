@@ -130,9 +130,8 @@ def _tolerance_words(regime: Regime) -> str:
 def _p_value(regime: Regime) -> str:
     if regime.p_value >= 1e-4:
         return f"p = {regime.p_value:.2g}"
-    if (
-        regime.asymptotic or regime.log_e_value is None
-    ):  # an approximation says nothing this far out
+    # An approximation says nothing this far out.
+    if regime.asymptotic or regime.log_e_value is None:
         return "p < 0.0001"
     return f"p < 1e-{math.floor(min(regime.log_e_value / math.log(10), 300))}"
 
