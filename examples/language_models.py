@@ -54,5 +54,6 @@ print(pacdiag.diagnose(log_likelihoods=members))
 # A perplexity per token depends on the tokeniser. One per word does not.
 n_words = sum(len(document.split()) for document in documents)
 print("\nPerplexity per word")
-for name, sums in {**members, "ensemble": pacdiag.combine(log_likelihoods=members)}.items():
+members["ensemble"] = pacdiag.combine(log_likelihoods=members).tolist()
+for name, sums in members.items():
     print(f"   {np.exp(-np.sum(sums) / n_words):8.1f}  {name}")

@@ -29,6 +29,12 @@ def settle_posteriors(inputs: Sequence[Input], options: Options, notes: list[Not
         elif len(first) == len(file) == 1 and options.id_key != "":
             file = _in_order_of(first, file, notes)
         settled[i] = replace(source, file=file)
+    if sum(isinstance(source.file, Draws) for source in inputs) > 1:
+        sentence = (
+            "Took the draws of all the fits together. To make each model one member, load its "
+            "result of arviz.loo(..., pointwise=True) instead."
+        )
+        notes.append(Note("pooled_draws", sentence))
     return settled
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -47,15 +46,17 @@ def settle_sample_logs(inputs: Sequence[Input], options: Options, notes: list[No
     opened = [(one.file, one) for one in inputs if isinstance(one.file, SampleLog)]
     if not opened:
         return list(inputs)
-    tasks = _chosen_tasks([file for file, _ in opened], options.keys)
+    patterns = _task_patterns([file for file, _ in opened], options.keys)
+    if not patterns:
+        _check_one_task([file for file, _ in opened])
     logs = []
     for file, source in opened:
-        if file.task in tasks:
+        if not patterns or any(map(file.is_of_task, patterns)):
             with reading(file.path):
                 questions = lm_eval.read_questions(file, options.keys)
             logs.append(_Log(file, source.name, source.is_named, questions))
 
-    by_task = [logs]
+    tasks, by_task = list(dict.fromkeys(log.file.task for log in logs)), [logs]
     if len(tasks) > 1 and not _ask_the_same(logs):
         by_task = [[log for log in logs if log.file.task == task] for task in tasks]
         sentence = f"Took the documents of {count(len(tasks), 'task')} as one set of examples."
@@ -69,22 +70,25 @@ def settle_sample_logs(inputs: Sequence[Input], options: Options, notes: list[No
     return [*members, *(one for one in inputs if not isinstance(one.file, SampleLog))]
 
 
-def _chosen_tasks(files: Sequence[SampleLog], keys: Sequence[str]) -> list[str]:
-    """Return the tasks that ``key=`` names. Without it, all logs must be of the same documents."""
+def _task_patterns(files: Sequence[SampleLog], keys: Sequence[str]) -> list[str]:
+    """Return the keys that name tasks, and not filters, after checking that each names some."""
     tasks = list(dict.fromkeys(file.task for file in files))
     filters = list(dict.fromkeys(name for file in files for name in lm_eval.by_filter(file)))
     patterns = [key for key in keys if key not in filters]
     for pattern in patterns:
-        if not any(fnmatchcase(task, pattern) for task in tasks):
+        if not any(file.is_of_task(pattern) for file in files):
             raise files[0].error(
                 f"key= (--key) names a task or a filter of these logs. There is no {pattern!r} "
                 f"among {some([*filter(None, tasks), *filters], 20)}.",
                 "no_such_key",
                 key=pattern,
             )
-    if patterns:
-        return [task for task in tasks if any(fnmatchcase(task, key) for key in patterns)]
-    named = [task for task in tasks if task]
+    return patterns
+
+
+def _check_one_task(files: Sequence[SampleLog]) -> None:
+    """Refuse logs that name several tasks, unless those have the same documents."""
+    named = list(dict.fromkeys(file.task for file in files if file.task))
     documents = ({one["doc_id"]: one for one in file.records} for file in files)
     if len(named) > 1 and not all(_are_same_documents(*pair) for pair in pairwise(documents)):
         raise InputError(
@@ -94,7 +98,6 @@ def _chosen_tasks(files: Sequence[SampleLog], keys: Sequence[str]) -> list[str]:
             code="mixed_tasks",
             keys=tuple(named),
         )
-    return tasks
 
 
 def _ask_the_same(logs: Sequence[_Log]) -> bool:
@@ -157,7 +160,8 @@ def _check_same_questions(first: _Log, other: _Log, trusts_ids: bool) -> None:
     if absent := sorted(first.questions.keys() ^ other.questions.keys(), key=str):
         raise other.file.error(
             f"its documents differ from those in {first.file}: only one has the doc_id "
-            f"{some(absent, 3)}. Give the logs of one task, run with the same --limit.",
+            f"{some(absent, 3)}. Choose one task with key= (--key), and run every model "
+            "with the same --limit.",
             "ids_differ",
             ids=tuple(map(str, absent[:3])),
         )
@@ -165,8 +169,9 @@ def _check_same_questions(first: _Log, other: _Log, trusts_ids: bool) -> None:
         twin = other.questions[doc_id]
         if not trusts_ids and _is_same(question.record, twin.record) is False:
             raise other.file.error(
-                f"document {doc_id} is not the one in {first.file}. Give the logs of one task. If "
-                "these are the same questions, pass id_key='doc_id' (--id-key doc_id).",
+                f"document {doc_id} is not the one in {first.file}. Choose one task with key= "
+                "(--key). If these are the same questions, pass id_key='doc_id' "
+                "(--id-key doc_id).",
                 "documents_differ",
                 doc_id=doc_id,
             )

@@ -145,4 +145,5 @@ def _share(prior: Floats | None, chosen: list[int]) -> Floats | None:
     """Return the prior of some members, scaled to sum to 1; None if that leaves nothing."""
     if prior is None or not prior[chosen].any():
         return None
-    return read_only(prior[chosen] / prior[chosen].sum())
+    share: Floats = prior[chosen] / prior[chosen].sum()
+    return read_only(share)

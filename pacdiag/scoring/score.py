@@ -4,6 +4,7 @@ from typing import Any
 
 from pacdiag._errors import InputError
 from pacdiag._types import Kind
+from pacdiag.files.formats.arviz_objects import check_not_arviz
 from pacdiag.passes.backends.placement import in_place
 from pacdiag.scoring.scores import Scores
 from pacdiag.scoring.shards import Shards, score_shards
@@ -100,6 +101,8 @@ def score(
         "groups": groups,
         "ignore_label": ignore_label,
     }
+    for value in logits, log_likelihoods:
+        check_not_arviz(value)
     if isinstance(logits, Shards):
         arguments = [*given.items(), *beside.items(), ("member_axis", member_axis or None)]
         if extra := [name for name, value in arguments if value is not None and name != "logits"]:

@@ -31,6 +31,18 @@ def is_arviz(value: object) -> bool:
     return bool(_class_names(value) & _CLASSES)
 
 
+def check_not_arviz(value: object) -> None:
+    """Refuse ArviZ's results where arrays are expected, and say where they go."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if _class_names(first) & {"InferenceData", "DataTree", "ELPDData"}:
+        raise InputError(
+            f"{type(first).__name__} is no array. Pass it to pacdiag.load, and pass on the result.",
+            code="needs_load",
+        )
+
+
 def from_arviz(value: Any, path: Path, kind: str | None) -> Pointwise:
     """Return a posterior's draws, or a whole model's leave-one-out terms. ``path`` names it.
 

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,6 +53,12 @@ class SampleLog(ArrayFile):
     records: Sequence[Mapping[str, Any]]
     task: str
     time: str
+
+    def is_of_task(self, pattern: str) -> bool:
+        """Early releases name a log after the model's arguments and then the task."""
+        if self.task:
+            return fnmatchcase(self.task, pattern)
+        return fnmatchcase(stem_of(self.path), f"*_{pattern}")
 
     def error(self, problem: str, code: str, **facts: Any) -> InputError:
         return InputError(f"{self}: {problem}", code=code, file=str(self.path), **facts)

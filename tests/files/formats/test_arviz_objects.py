@@ -109,6 +109,13 @@ def test_the_results_of_arviz_0_on_any_scale(scale, factor, results):
     assert_allclose(load_warning("leave_one_out", old).members, terms(results))
 
 
+def test_what_needs_loading_first(results):
+    for value in results, list(results.values()), FITS["left"]:
+        with refused("needs_load", saying="pacdiag.load"):
+            pacdiag.diagnose(value)
+    assert "pooled_draws" in codes(load_warning("arviz_in_sample", FITS).notes)
+
+
 def test_results_without_every_term(results):
     for result in (
         arviz.loo(FITS["left"], pointwise=False),

@@ -98,6 +98,16 @@ def test_an_early_log_joins_a_current_one_by_doc_id(name):
     assert predictions.names == ("new", "old")
 
 
+def test_early_logs_of_several_tasks():
+    for model, scores in zip("ab", SCORES, strict=True):
+        for task in "art", "law":
+            samples = records(scores - (task == "art"), topic=task)
+            Path(f"pretrained__{model}_{task}.jsonl").write_text(json.dumps(samples, indent=2))
+    with refused("documents_differ", saying="--key"):
+        pacdiag.load(".")
+    assert_read(pacdiag.load(".", key="law"))
+
+
 def test_logs_that_were_read_into_frames():
     frames = [pd.read_json(save(records(member)), lines=True) for member in SCORES]
     assert_read(pacdiag.load(frames))
