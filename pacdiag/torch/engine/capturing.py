@@ -1,5 +1,6 @@
 """Recording work on a GPU as a CUDA graph, and leaving the device usable if that fails."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -35,7 +36,8 @@ class Recorder:
         """
         graph = torch.cuda.CUDAGraph()
         # A failed capture does not give the caller's stream back, so this block does.
-        with torch.cuda.device(self._device), torch.cuda.stream(torch.cuda.current_stream()):
+        stream = torch.cuda.current_stream(self._device)
+        with torch.cuda.device(self._device), torch.cuda.stream(stream), _no_collection():
             try:
                 with _quietly(), _capturing(graph, self._pool), _waiting_forbidden():
                     work()
@@ -55,6 +57,18 @@ class Recorder:
 def _capturing(graph: torch.cuda.CUDAGraph, pool: Any) -> torch.cuda.graph:
     # Other threads, such as the one that pins a DataLoader's batches, may go on using CUDA.
     return torch.cuda.graph(graph, pool, torch.cuda.Stream(), capture_error_mode="thread_local")
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Hold Python's collector off, since destroying an old graph would break a capture off."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

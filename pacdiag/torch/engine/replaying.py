@@ -8,6 +8,7 @@ first replay and at ever longer intervals afterwards.
 
 import logging
 import random
+import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -83,18 +84,19 @@ class Replayer:
     """
 
     def __init__(self, steps: Steps, device: torch.device, *, required: bool) -> None:
-        self._steps, self._device, self._required = steps, device, required
+        # The stepper holds this object, and a cycle would keep the graphs' memory after the run.
+        self._steps: Steps = weakref.proxy(steps)
+        self._device, self._required = device, required
         self._rates = optimizers.DeviceRates(steps.optimizer, device)
         self._whole = optimizers.can_be_captured(steps.optimizer)
         self._seen: Counter[Hashable] = Counter()
-        self._addresses: list[int] = []
+        self._captured_addresses: list[int] = []
         self._given_up = False
         self._forget_graphs()
 
     def start_epoch(self) -> None:
         """Capture again if the weights have moved in memory, as validation makes an RNN's do."""
-        addresses = [tensor.data_ptr() for tensor in self._changing_tensors()]
-        if self._graphs and addresses != self._addresses:
+        if self._graphs and self._addresses() != self._captured_addresses:
             self._forget_graphs()
 
     def step(self, batch: Batch) -> Tensor:
@@ -134,7 +136,7 @@ class Replayer:
             self._give_up("the network or the augmentation draws random numbers on the host")
         elif list(map(id, _attributes(ensemble))) != list(map(id, attributes)):
             self._give_up("the network changes its attributes as it runs")
-        elif any(map(_has_hooks, ensemble.modules())):
+        elif _has_hooks(ensemble):
             self._give_up("the network has hooks, which a graph would not call")
         return losses
 
@@ -161,7 +163,7 @@ class Replayer:
             return None
         gradients = [parameter.grad for parameter in steps.parameters]
         self._graphs[shapes] = _Graph(launch, _tensors(static), losses[0], gradients)
-        self._addresses = [tensor.data_ptr() for tensor in tensors]
+        self._captured_addresses = self._addresses()
         return self._graphs[shapes]
 
     def _replay(self, graph: _Graph, batch: Batch) -> Tensor:
@@ -203,6 +205,10 @@ class Replayer:
         if self._whole:
             tensors += _tensors(list(steps.optimizer.state.values()))
         return tensors
+
+    def _addresses(self) -> list[int]:
+        tensors = [*self._steps.ensemble.parameters(), *self._changing_tensors()]
+        return [tensor.data_ptr() for tensor in tensors if tensor.layout == torch.strided]
 
     @contextmanager
     def _undone(self) -> Iterator[None]:
@@ -280,6 +286,11 @@ def _attributes(ensemble: Ensemble) -> list[object]:
     return tree_leaves([vars(module) for module in ensemble.modules()])
 
 
-def _has_hooks(module: nn.Module) -> bool:
-    forward = module._forward_hooks or module._forward_pre_hooks
-    return bool(forward or module._backward_hooks or module._backward_pre_hooks)
+def _has_hooks(ensemble: Ensemble) -> bool:
+    tables: list[object] = [nn.modules.module._has_any_global_hook()]
+    for module in ensemble.modules():
+        tables += [module._forward_hooks, module._forward_pre_hooks]
+        tables += [module._backward_hooks, module._backward_pre_hooks]
+    for parameter in ensemble.parameters():
+        tables += [parameter._backward_hooks, parameter._post_accumulate_grad_hooks]
+    return any(tables)

@@ -3,9 +3,11 @@
 Each test runs on CUDA, and on a CPU with a tape of operations in place of the graph.
 """
 
+import gc
 import itertools
 import logging
 import random
+import weakref
 from functools import partial
 
 import numpy as np
@@ -173,13 +175,37 @@ class Recurrent(nn.Module):
         return self.head(self.layer(inputs.view(-1, 3, 2))[0][:, -1])
 
 
-def test_weights_that_move_between_epochs_are_captured_again(run, monkeypatch):
+@pytest.mark.parametrize("moving", [0, 2], ids=["frozen", "trained"])
+def test_weights_that_move_between_epochs_are_captured_again(run, calls, moving, monkeypatch):
+    def half_frozen():
+        network = perceptron()
+        network[0].requires_grad_(False)
+        return network
+
     def move(self, epoch):
-        for parameter in self.parameters:
-            parameter.data = parameter.data.clone()
+        weight = self.ensemble[0][moving].weight
+        weight.data = weight.data.clone()
 
     monkeypatch.setattr(Stepper, "after_epoch", move)
-    assert_same_run(*(run(perceptron, DATA, cuda_graphs=wanted) for wanted in (True, False)))
+    replayed = run(half_frozen, DATA, cuda_graphs=True)
+    assert calls["differentiate"] > IN_PYTHON
+    assert_same_run(replayed, run(half_frozen, DATA, cuda_graphs=False))
+
+
+def test_the_graphs_are_freed_when_the_run_ends(run, monkeypatch):
+    graphs, replay = weakref.WeakValueDictionary(), replaying.Replayer._replay
+
+    def noted(self, graph, batch):
+        graphs[id(graph)] = graph
+        return replay(self, graph, batch)
+
+    monkeypatch.setattr(replaying.Replayer, "_replay", noted)
+    gc.disable()
+    try:
+        run(perceptron, DATA, cuda_graphs=True)
+        assert len(graphs) == 0
+    finally:
+        gc.enable()
 
 
 @pytest.mark.gpu
@@ -218,12 +244,19 @@ def hooked():
     return network
 
 
+def with_a_gradient_hook():
+    network = perceptron()
+    network[0].weight.register_hook(lambda gradient: None)
+    return network
+
+
 UNREPLAYABLE = {
     "python's generator": (perceptron, lambda x: x + random.random(), "random numbers"),
     "numpy's generator": (perceptron, lambda x: x + np.random.rand(), "random numbers"),  # noqa: NPY002
     "a counter": (Counting, None, "attributes"),
     "a new buffer": (Reassigning, None, "attributes"),
     "a hook": (hooked, None, "hooks"),
+    "a gradient hook": (with_a_gradient_hook, None, "hooks"),
     "a read": (perceptron, lambda x: x / x.max().item(), "capturing it failed"),
     "a mask": (perceptron, lambda x: x - x[x > 0].mean(), "capturing it failed"),
     "batch norm's count": (partial(normalised, momentum=None), None, "capturing it failed"),
