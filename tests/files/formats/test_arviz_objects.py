@@ -119,7 +119,7 @@ def test_what_needs_loading_first(results):
 def test_results_without_every_term(results):
     for result in (
         arviz.loo(FITS["left"], pointwise=False),
-        replace(results["left"], subsample_size=10),
+        arviz.loo_subsample(FITS["left"], observations=10, pointwise=True),
     ):
         with refused("not_pointwise", saying="pointwise=True"):
             pacdiag.load({**results, "left": result})
