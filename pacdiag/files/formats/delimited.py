@@ -78,14 +78,14 @@ def read(path: Path, options: FileOptions) -> list[Table]:
     # Given a first row that is longer than the header, pandas would drop cells.
     width = max(len(grid.names), first_width(text, start, dialect))
     rescanner = _Rescanner(text, dialect, grid)
-    mark = "." if dialect.separator == "," else marks.likeliest
+    body = [row for row in sample if row.line > grid.last_line]
+    first_cells = [cells_below(body, j) for j in range(len(grid.names))]
+    mark = marks.likeliest(first_cells)
     splitter, split = _split(Splitter(text, start, dialect, mark, width), rescanner)
     split, rows = _only_examples(split, splitter, grid)
     if not len(rows):
         raise grid.no_examples()
 
-    body = [row for row in sample if row.line > grid.last_line]
-    first_cells = [cells_below(body, j) for j in range(len(grid.names))]
     if dialect.quotes and options.quotes is None and '"' in text:
         _check_quotes(split, first_cells, rescanner)
     _check_rows(split, len(rows), rescanner)
@@ -179,13 +179,16 @@ def _columns(
         if not isinstance(part, Text) and marks.needs_spelling(part, sample, splitter.mark)
     ]
     texts = splitter.texts(doubted)
-    for j, part in enumerate(split):
+    for j, (part, sample) in enumerate(zip(split, first_cells, strict=False)):
         if isinstance(part, Text):
             yield marks.column(part)
         elif j in texts:
             yield marks.column(texts[j].take(rows))
         else:
-            yield Column(len(part), part.view, partial(_spelling, splitter, j, part, rows))
+            read_text = partial(_spelling, splitter, j, part, rows)
+            yield Column(
+                len(part), part.view, read_text, read_doubt=partial(marks.guessed_cell, sample)
+            )
 
 
 def _only_examples(

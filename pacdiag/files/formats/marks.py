@@ -46,9 +46,12 @@ class Marks:
     proved: str | None = None
     separator: str = ""
 
-    @property
-    def likeliest(self) -> str:
-        return self.stated or self.proved or "."
+    def likeliest(self, first_cells: Iterable[Sequence[str]]) -> str:
+        """Return the mark with which to try the plain numbers, given each column's first cells."""
+        has_points = any("." in cell for column in first_cells for cell in column)
+        return (
+            self.stated or self.proved or ("," if self.separator == ";" and not has_points else ".")
+        )
 
     def column(self, text: Text) -> Column:
         """Return a column whose numbers are read on first use."""
@@ -57,21 +60,25 @@ class Marks:
         return replace(column, read_doubt=lambda: read().doubt)
 
     def needs_spelling(self, numbers: Array, first_cells: Sequence[str], mark: str) -> bool:
-        """Say whether floats that were read with this decimal mark may have been thousands.
+        """Say whether floats that were read with the likeliest mark may be amounts around 1000.
 
         This spares most columns a second, slower reading as text.
         """
-        if numbers.dtype.kind != "f" or self.stated == mark or cells.prove(mark, first_cells):
+        if numbers.dtype.kind != "f" or self.stated or cells.prove(mark, first_cells):
             return False
-        if mark != self.likeliest:
-            return True
         sizes = abs(numbers[~np.isnan(numbers)])
         if (sizes >= 1000).any() or ((sizes > 0) & (sizes < 1)).any():
             return False
         hundreds = sizes[sizes >= 100]
         # Of numbers with three decimals, one in a thousand is whole by chance.
-        are_often_whole = 100 * np.count_nonzero(hundreds % 1 == 0) > len(hundreds)
-        return bool(are_often_whole or not (self.proved or self._is_from_a_program))
+        return bool(100 * np.count_nonzero(hundreds % 1 == 0) > len(hundreds))
+
+    def guessed_cell(self, first_cells: Sequence[str]) -> str | None:
+        """Return a cell such as 1.050, if many are like it and nothing says what they mean."""
+        if self.stated or self.proved or self._is_from_a_program:
+            return None
+        ambiguous = list(filter(cells.is_ambiguous, first_cells))
+        return ambiguous[0] if 10 * len(ambiguous) > len(first_cells) else None
 
     @property
     def _is_from_a_program(self) -> bool:
@@ -104,8 +111,7 @@ class Marks:
         # Semicolons are used where commas are taken.
         if has_hundreds or (sign == "," and self.separator != ";"):
             return _Reading(None)
-        is_odd = not self._is_from_a_program and text.where(cells.is_ambiguous).mean() > 0.1
-        return _Reading(_numbers(text, sign), cell if is_odd else None)
+        return _Reading(_numbers(text, sign), self.guessed_cell(text.cells(slice(_SAMPLE_CELLS))))
 
 
 def _numbers(text: Text, mark: str | None) -> Array | None:

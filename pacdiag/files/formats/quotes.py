@@ -27,10 +27,17 @@ def unquoted_separator(text: str, separators: str) -> str | None:
     for separator in separators:
         sign = re.escape(separator)
         open_cell = rf'(?m)(?:^|{sign}) *"(?:[^"{sign}\n]|"")*(?:{sign}|$)'
-        is_even = _is_even(text, separator, SAMPLE_ROWS) and _is_even(text, separator, None)
-        if is_even and re.search(open_cell, text):
+        if not (_is_even(text, separator, SAMPLE_ROWS) and _has_odd_quotes(text, separator)):
+            continue
+        if _is_even(text, separator, None) and re.search(open_cell, text):
             return separator
     return None
+
+
+def _has_odd_quotes(text: str, separator: str) -> bool:
+    """Say whether some cell has an odd number of quotes. This is far quicker than a search."""
+    others = bytes(set(range(256)) - set(f'"\n{separator}'.encode()))
+    return b'"' in text.encode().translate(None, others).replace(b'""', b"")
 
 
 def _is_even(text: str, separator: str, n_lines: int | None) -> bool:
