@@ -139,6 +139,12 @@ def check_count(name: str, value: object, least: int = 1) -> int:
     return int(value)
 
 
+def check_seed(seed: object) -> None:
+    """Refuse text, fractions and negative numbers. NumPy's generators and None pass."""
+    if isinstance(seed, str | Real):
+        check_count("seed", seed, 0)
+
+
 def _bad_option(name: str, wanted: str, value: object, when: str = "") -> InputError:
     message = f"{when}{name} must be {wanted}; got {value!r}."
     return InputError(message, code="bad_option", option=name)

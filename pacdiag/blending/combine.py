@@ -8,7 +8,12 @@ from pacdiag._types import Array
 from pacdiag.numerics.mixing import log_mixture, vote
 from pacdiag.passes.class_pass import pooled_probabilities
 from pacdiag.passes.pool import Pool
+from pacdiag.predictions.arrays import split_members
 from pacdiag.predictions.keywords import from_arguments
+from pacdiag.predictions.multilabel import as_one_task
+from pacdiag.predictions.named_axes import check_one_order
+from pacdiag.predictions.predictions import Predictions
+from pacdiag.predictions.shapes import check_same_shape, squeezed
 from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring.tabulate import plain_columns
 
@@ -49,6 +54,11 @@ def combine(
     >>> pacdiag.combine(probs=[[[0.9, 0.1]], [[0.5, 0.5]]], weights=[0.75, 0.25])
     array([[0.8, 0.2]])
     """
+    shape: tuple[int, ...] = (-1,)
+    if flat := _flattened(votes, member_axis):
+        (votes, shape), member_axis = flat, 0
+    if isinstance(logits, Predictions) and logits.is_multi_label:
+        logits, shape = as_one_task(logits, with_labels=False), logits.members[0].shape
     predictions = from_arguments(
         {
             "logits": logits,
@@ -66,7 +76,7 @@ def combine(
     if predictions.has_class_scores:
         mixture = pooled_probabilities(predictions, Pool(rho))
         binary = all(member.ndim == 1 for member in predictions.members)
-        return mixture[:, 1].copy() if binary else mixture
+        return mixture[:, 1].copy().reshape(shape) if binary else mixture
     columns = plain_columns(predictions)
     if "means" in columns:
         return np.asarray(rho @ columns["means"])
@@ -74,4 +84,20 @@ def combine(
         return log_mixture(columns["log_likelihoods"], rho)
     winners, _ = vote(columns["predicted"], rho)
     names = predictions.classes.values
-    return winners if names is None else np.array(names)[winners]
+    return (winners if names is None else np.array(names)[winners]).reshape(shape)
+
+
+def _flattened(votes: Any, member_axis: int) -> tuple[Any, tuple[int, ...]] | None:
+    """Return votes on tokens or on several labels as one row per member, and a member's shape.
+
+    Without labels those two cannot be told apart, and need not be: each place is voted on alone.
+    """
+    if votes is None or isinstance(votes, Predictions):
+        return None
+    check_one_order(votes, None)
+    names, members = split_members(votes, "votes", member_axis, text=True)
+    if not members or squeezed(members[0]).ndim != 2:
+        return None
+    check_same_shape(names or [str(m) for m in range(len(members))], members)
+    rows = [np.ravel(member) for member in members]
+    return rows if names is None else dict(zip(names, rows, strict=True)), members[0].shape

@@ -2,9 +2,12 @@
 
 import argparse
 import os
+from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from pacdiag._errors import warn
 from pacdiag.cli import flags, reading
 from pacdiag.cli.output import show
 
@@ -62,9 +65,20 @@ def run(args: argparse.Namespace) -> None:
     repetitions = reading.read_ensembles([[source] for source in sources], args)
     for name, repetition in zip(names, repetitions, strict=True):
         ensembles.setdefault(name or next(default_names), []).append(repetition)
+    _warn_of_same_repetitions(names, sources)
     table = compare(ensembles, baseline=args.baseline, loss=args.loss)
     is_text = args.format in (None, "text")
     show(table if is_text else getattr(table, f"to_{args.format}")().rstrip("\n"))
+
+
+def _warn_of_same_repetitions(names: Sequence[str], sources: Sequence[str]) -> None:
+    from pacdiag.files.find import find_files, have_same_bytes
+
+    given = [(name, find_files([source])) for name, source in zip(names, sources, strict=True)]
+    for (name, paths), (other_name, others) in combinations(given, 2):
+        are_repetitions = name and name == other_name and len(paths) == len(others)
+        if are_repetitions and all(map(have_same_bytes, paths, others)):
+            warn(f"Two repetitions of {name!r} are the same files, so their spread is too small.")
 
 
 def _name_and_source(argument: str) -> tuple[str, str]:

@@ -64,6 +64,12 @@ def add_load_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--ignore-label", type=_label, metavar="LABEL", help="leave out its examples, as for -100")
     add(
+        "--ignore-prediction",
+        type=float,
+        metavar="X",
+        help="leave out the rows that are X in every member, such as 0 or nan where no fold ran",
+    )
+    add(
         "--key",
         action="append",
         help="the predictions' array or column; may be repeated, or a pattern such as 'prob_*'",

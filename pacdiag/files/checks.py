@@ -1,7 +1,8 @@
-"""Warnings that the rows of the files are not held out, independent or in one order."""
+"""Warnings that files repeat, or that their rows are not held out, independent or in one order."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from pacdiag._errors import InputError
 from pacdiag._notes import Note
 from pacdiag._types import Array
 from pacdiag._words import count, some
+from pacdiag.files.find import have_same_bytes
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.cells import folded
 from pacdiag.files.formats.column import Column
@@ -20,10 +22,11 @@ from pacdiag.files.roles.assign import Roles
 from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.groups import fold_keys, repeatable_keys, split_keys
 from pacdiag.files.roles.ids import is_counter, may_identify
-from pacdiag.predictions.rows import dependent_rows_warning
+from pacdiag.predictions.rows import dependent_rows_warning, row_number_warnings
 
 #: With fewer different values, two columns may hold the same ones by chance, or be deciles.
 _TELLING_VALUES = 12
+_SAMPLE_BYTES = 65536
 _TRAINING = {"train", "training"}
 _IF_TRAINED = "If the members were trained on them, neither the verdict nor the guarantees hold."
 
@@ -59,10 +62,16 @@ def in_sample_warnings(member_inputs: Sequence[Input], options: Options) -> Iter
                 yield Note("training_rows", sentence, column=key)
 
 
-def dependence_warnings(member_inputs: Sequence[Input], options: Options) -> Iterator[Note]:
+def dependence_warnings(
+    member_inputs: Sequence[Input], options: Options, labels: Array | None
+) -> Iterator[Note]:
     """Warn of rows that are not independent examples."""
     for file in (source.file for source in member_inputs):
-        for key in repeatable_keys(file, options):
+        id_keys = repeatable_keys(file, options)
+        if options.groups is None and isinstance(file, Table):
+            for key in (key for key in file if usual_names.is_index(key) and key not in id_keys):
+                yield from row_number_warnings(file.column(key).values, labels, repr(key))
+        for key in id_keys:
             ids = file.column(key).as_ids()
             if 1 < ids.n_distinct < ids.n_rows:
                 yield dependent_rows_warning(
@@ -79,6 +88,37 @@ def dependence_warnings(member_inputs: Sequence[Input], options: Options) -> Ite
                     "fits and may repeat, so p-values, intervals and guarantees do not hold."
                 )
                 yield Note("fold_column", sentence, column=key)
+
+
+def repeated_file_warnings(member_inputs: Sequence[Input]) -> list[Note]:
+    """Warn of a file of predictions that is given twice: by any path, by a link, or as a copy."""
+    # A workbook or a long table is several inputs, but they differ in their part or their title.
+    first_inputs: dict[Hashable, list[Path]] = {}
+    repeats: dict[tuple[Path, Path], None] = {}
+    for file in (source.file for source in member_inputs):
+        if not file.path.is_file():  # a DataFrame or a pipe
+            continue
+        which = file.part, str(file).removeprefix(str(file.path)), _fingerprint(file.path)
+        earlier = first_inputs.setdefault(which, [])
+        if twin := next((path for path in earlier if have_same_bytes(path, file.path)), None):
+            repeats[twin, file.path] = None
+        else:
+            earlier.append(file.path)
+    if not repeats:
+        return []
+    first, again = next(iter(repeats))
+    found = "is given twice" if first == again else f"has the very same contents as {first}"
+    others = f" ({len(repeats):,} files repeat an earlier one)" if len(repeats) > 1 else ""
+    sentence = f"{again} {found}{others}. A model that is given twice gets twice the weight."
+    return [Note("repeated_file", sentence, file=(str(first), str(again)), repeats=len(repeats))]
+
+
+def _fingerprint(path: Path) -> tuple[int, int]:
+    """Return the size and a hash of the middle, which tell nearly all different files apart."""
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        stream.seek(max(0, size // 2 - _SAMPLE_BYTES // 2))
+        return size, hash(stream.read(_SAMPLE_BYTES))
 
 
 class _Unmoved(NamedTuple):

@@ -1,5 +1,6 @@
 """Finding the files that folders and patterns stand for, and naming them."""
 
+import filecmp
 import glob
 import os
 import re
@@ -125,6 +126,11 @@ def label_files_beside(members: Sequence[Path]) -> list[Path]:
         return same_split
     implied_split = "test" if splits == {None} else None
     return [path for path in candidates if usual_names.split_of(stem_of(path)) == implied_split]
+
+
+def have_same_bytes(first: Path, other: Path) -> bool:
+    """Say whether two paths lead to one file, or to copies. It stops at the first difference."""
+    return first.samefile(other) or filecmp.cmp(first, other, shallow=False)
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:

@@ -1,33 +1,41 @@
 """``load``: files and DataFrames become one pool of members with one set of labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
 
-from pacdiag._errors import check_choice
+from pacdiag._errors import InputError, check_choice
 from pacdiag._notes import Note
 from pacdiag._types import KINDS, Array, Kind
 from pacdiag._words import some
 from pacdiag.files.align import align_rows, row_ids, settle_headers
-from pacdiag.files.checks import dependence_warnings, in_sample_warnings, order_warnings
+from pacdiag.files.checks import (
+    dependence_warnings,
+    in_sample_warnings,
+    order_warnings,
+    repeated_file_warnings,
+)
 from pacdiag.files.classes import in_class_order
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.marks import guessed_mark_warnings
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.labels import Labels, read_groups, read_labels
-from pacdiag.files.members import kind_notes, read_masks, read_members
+from pacdiag.files.members import kind_notes, read_masks
 from pacdiag.files.opening import open_inputs
-from pacdiag.files.roles.assign import Roles, assign_roles
+from pacdiag.files.roles.assign import Roles
 from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.groups import declared_groups
 from pacdiag.files.roles.inference import check_not_binary_stack
 from pacdiag.files.roles.layouts import ColumnLayout
+from pacdiag.files.unpredicted import assign_and_read
 from pacdiag.files.unused_options import unused_option_notes
 from pacdiag.predictions.assemble import assemble
 from pacdiag.predictions.labels import read_classes
 from pacdiag.predictions.predictions import Predictions, Source
+from pacdiag.predictions.unpredicted import read_placeholder
 
 
 def load(
@@ -38,6 +46,7 @@ def load(
     member_axis: int | None = None,
     groups: Any = None,
     ignore_label: Any = None,
+    ignore_prediction: float | None = None,
     key: str | Sequence[str] | None = None,
     labels_key: str | Sequence[str] | None = None,
     id_key: str | None = None,
@@ -74,6 +83,9 @@ def load(
         Ids of the rows that belong together, or the column, key or file that holds them.
     ignore_label : optional
         Leave out the examples with this label, such as -100.
+    ignore_prediction : float, optional
+        Leave out the examples for which every member predicts this number, such as the 0 or NaN
+        of rows that no fold predicted. An empty cell is NaN.
     key, labels_key : str or list of str, optional
         The arrays or columns of the predictions and of the labels, if their names are not usual
         ones. Columns may be given as a pattern, such as ``"prob_*"``.
@@ -105,6 +117,12 @@ def load(
     """
     if kind is not None:
         check_choice("kind", kind, KINDS)
+    _check_type("member_axis", member_axis, Integral, "a whole number")
+    for option, name in ("id_key", id_key), ("member_key", member_key):
+        _check_type(option, name, str, "a name")
+    for option, names in ("key", key), ("labels_key", labels_key):
+        _check_type(option, names, Iterable, "a name or a list of names")
+    placeholder = read_placeholder(ignore_prediction)
     options = Options(
         labels=labels,
         groups=groups,
@@ -129,17 +147,13 @@ def load(
     group_ids = read_groups(inputs, options, notes)
     member_inputs = [source for source in inputs if source.holds_predictions]
     warnings += in_sample_warnings(member_inputs, options)
-    warnings += dependence_warnings(member_inputs, options)
 
     # The labels come first, since their values are evidence of what the other columns are.
     label_notes: list[Note] = []
     saved_labels, known_labels = read_labels(inputs, options, label_notes)
-    assigned = [
-        (source, assign_roles(source, options, known_labels, len(member_inputs) == 1))
-        for source in inputs
-    ]
+    warnings += dependence_warnings(member_inputs, options, known_labels.values)
+    assigned, members = assign_and_read(inputs, options, known_labels, placeholder)
     notes += [*_array_notes(assigned), *label_notes, *_column_notes(assigned)]
-    members = read_members(assigned, options, known_labels)
     members, class_names = in_class_order(members, options, known_labels, notes)
     truth = known_labels.values
     if saved_labels and saved_labels.names:
@@ -167,9 +181,15 @@ def load(
         out_of_bag=read_masks(assigned, member_axis) or None,
         groups=group_ids,
         ignore_label=ignore_label,
+        ignore_prediction=placeholder,
         row_ids=row_ids(inputs),
     )
-    return replace(predictions, _sources=tuple(dict.fromkeys(map(_source, assigned))))
+    # A file may be repeated on purpose, for its weight. So only the report says so.
+    return replace(
+        predictions,
+        warnings=(*predictions.warnings, *repeated_file_warnings(member_inputs)),
+        _sources=tuple(dict.fromkeys(map(_source, assigned))),
+    )
 
 
 def _source(assignment: tuple[Input, Roles]) -> Source:
@@ -177,6 +197,12 @@ def _source(assignment: tuple[Input, Roles]) -> Source:
     source, roles = assignment
     keys = tuple((role, keys) for role, keys in vars(roles).items() if role != "layouts" and keys)
     return Source(source.file.path, source.file.part, source.file.noun, keys)
+
+
+def _check_type(option: str, value: object, allowed: type, wanted: str) -> None:
+    if value is not None and not isinstance(value, allowed):
+        message = f"{option} must be {wanted}; got {value!r:.60}."
+        raise InputError(message, code="bad_option", option=option)
 
 
 def _listed(names: str | Sequence[str] | None) -> tuple[str, ...]:

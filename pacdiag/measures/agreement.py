@@ -1,4 +1,4 @@
-"""How the members' predicted classes agree with each other and with the labels."""
+"""How the members' predictions agree with each other and with the labels."""
 
 import math
 
@@ -11,6 +11,7 @@ from pacdiag.scoring.scores import Scores, column, grouping_of
 
 _LEAST_FOR_CHANCE = 100
 _STANDARD_ERRORS = 3
+_LEAST_FOR_CONSTANT = 10
 
 
 def disagreement(scores: Scores) -> float:
@@ -47,5 +48,23 @@ def members_at_chance(scores: Scores) -> list[str]:
         margin = _STANDARD_ERRORS * math.sqrt(chance * max(1 - chance, 0) / n)
         # Where one class dominates, a good member may seldom predict another: accuracy is no guide.
         if chance < 0.7 and (predicted == scores.labels).mean() <= chance + margin:
+            names.append(name)
+    return names
+
+
+def members_worse_than_constant(scores: Scores) -> list[str]:
+    """Name the regression members whose squared error clearly exceeds that of the mean target."""
+    if scores.means is None or scores.labels is None or scores.out_of_bag is not None:
+        return []
+    targets, grouping = scores.labels, grouping_of(scores)
+    if grouping.count < _LEAST_FOR_CONSTANT or targets.min() == targets.max():
+        return []
+    of_constant = (targets - grouping.mean(targets)) ** 2
+    names = []
+    for name, means in zip(scores.names, scores.means, strict=True):
+        excess = grouping.means((means - targets) ** 2 - of_constant)
+        margin = 2 * excess.std(ddof=1) / math.sqrt(grouping.count)
+        # A few huge errors widen the margin as much as they raise the mean.
+        if excess.mean() > min(margin, float(grouping.mean(of_constant))) > 0:
             names.append(name)
     return names

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from pacdiag._errors import Unavailable, check_choice, needing_extra
+from pacdiag._errors import Unavailable, check_choice, check_seed, needing_extra
 from pacdiag._results import Result
 from pacdiag._types import Floats
 from pacdiag.measures.diversity import disagreements
@@ -55,6 +55,7 @@ def embed(scores: Scores, method: str = "pca", *, seed: int = 0) -> Embedding:
     >>> pacdiag.embed(scores).coordinates[:, 0].round(6)
     array([-2., -1.,  3.])
     """
+    check_seed(seed)
     check_choice("method", method, ("pca", "tsne"))
     size = require_scores(scores).n_members
     if size < (least := 2 if method == "pca" else 4):

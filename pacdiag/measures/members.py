@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pacdiag._errors import Unavailable, check_count, check_not_negative
+from pacdiag._errors import Unavailable, check_count, check_not_negative, check_seed
 from pacdiag._results import Interval, Result
 from pacdiag._types import Floats
 from pacdiag.blending.subsets import best_subsets, equal_weights
@@ -121,6 +121,7 @@ def size_curve(
     array([5., 1.])
     """
     chosen = choose_loss(loss, LOSSES, scores).of(scores, "The loss by ensemble size")
+    check_seed(seed)
     rng, most = np.random.default_rng(seed), check_count("subsets", subsets)
     n_members = scores.n_members
     sizes = list(range(1, n_members + 1))

@@ -117,6 +117,8 @@ def fit_weights(
     array([17.,  7.,  0.])
     """
     require_scores(scores)
+    check_choice("predictor", predictor, ("vote", "average"))
+    check_fraction("delta", delta)
     if loss is not None:
         loss_type = choose_loss(loss, LOSSES, scores)
     elif method in VOTE_BOUNDS or (method is None and scores.out_of_bag is not None):
@@ -179,7 +181,6 @@ def _objectives(loss: LogLoss, weights: Floats, kl: float) -> tuple[float, float
 
 def _for_votes(scores: Scores, method: str, predictor: str, delta: float) -> Weights:
     check_choice("method", method, TUNABLE, when="For loss='zero_one', ")
-    check_choice("predictor", predictor, ("vote", "average"))
     bound = VOTE_BOUNDS[method]
     check_covers(bound, ErrorRate, predictor)
     voters = Voters(scores, predictor)

@@ -1,6 +1,7 @@
 """``assemble``: validate one array per member, and make the `Predictions`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,12 @@ from pacdiag.predictions.shapes import (
     known_classes,
     squeezed,
 )
+from pacdiag.predictions.unpredicted import (
+    counting_unpredicted,
+    read_placeholder,
+    unpredicted_cells,
+    without_unpredicted,
+)
 
 
 def assemble(
@@ -55,6 +62,7 @@ def assemble(
     out_of_bag: Sequence[Array] | None = None,
     groups: Any = None,
     ignore_label: Any = None,
+    ignore_prediction: Any = None,
     row_ids: RowIds | None = None,
 ) -> Predictions:
     """Return validated predictions, and issue the given warnings and any new ones.
@@ -62,13 +70,15 @@ def assemble(
     Class scores are neither copied nor read in full: the scoring pass checks their values.
     """
     _check_names_and_kinds(names, kinds)
-    kind = kinds[0]
+    kind, placeholder = kinds[0], read_placeholder(ignore_prediction)
     notes, warnings = list(notes), list(warnings)
     labels = None if labels is None else as_array(labels, "labels")
     if labels is not None and _is_multi_label(members[0], kind, labels, ignore_label):
         check_same_shape(names, members)
         known = known_classes(read_classes(classes), "logits", members, None)
         flags = np.where(is_ignored(labels, ignore_label), -1, labels.astype(float)).astype(np.int8)
+        if placeholder is not None:
+            flags[unpredicted_cells(members, placeholder, notes)] = -1
         for warning in warnings:
             warn(warning)
         predictions = Predictions(
@@ -98,6 +108,7 @@ def assemble(
     rows = Rows(shape, kept_rows(labels, ignore_label))
     if rows.kept is not None:
         notes.append(ignored_note(rows.size - len(rows.kept), rows.size, repr(ignore_label)))
+    rows = without_unpredicted(rows, members, placeholder, notes)
     labels = None if labels is None else rows.of(labels)
     members = [squeezed(rows.of(member)) for member in members]
 
@@ -108,9 +119,10 @@ def assemble(
     if known.values is None and are_signs(kind, known, members, labels):
         known = Classes(2, (-1, 1))
         notes.append(Note("signed_labels", "Took the labels -1 and +1 as classes 0 and 1."))
-    members = [
-        _read_member(member, name, kind, known) for name, member in zip(names, members, strict=True)
-    ]
+    can_be_scored = labels is not None or kind == "log_likelihoods"  # or else no row is left out
+    with counting_unpredicted(members) if can_be_scored else nullcontext():
+        named = zip(names, members, strict=True)
+        members = [_read_member(member, name, kind, known) for name, member in named]
     if scales is not None:
         scales = [
             _read_scales(rows.of(member_scales), name, len(members[0]))

@@ -19,7 +19,7 @@ from pacdiag.predictions.named_axes import (
 )
 from pacdiag.predictions.out_of_bag import split_masks, with_out_of_bag
 from pacdiag.predictions.predictions import Predictions
-from pacdiag.predictions.rows import Rows, read_groups
+from pacdiag.predictions.rows import Rows, read_groups, row_number_warnings
 from pacdiag.predictions.shapes import split_scales
 
 
@@ -33,6 +33,7 @@ def from_arguments(
     out_of_bag: Any = None,
     groups: Any = None,
     ignore_label: Any = None,
+    ignore_prediction: Any = None,
     multi_label: bool = False,
 ) -> Predictions:
     """Return validated predictions. Exactly one kind in ``given`` must have a value.
@@ -46,6 +47,11 @@ def from_arguments(
             raise InputError(
                 "Loaded predictions know their kind, axes and scales. Pass them as the first "
                 "argument, and give kind= or member_axis= to pacdiag.load.",
+                code="option_belongs_to_load",
+            )
+        if ignore_prediction is not None:
+            raise InputError(
+                "These predictions are loaded already. Give ignore_prediction= to pacdiag.load.",
                 code="option_belongs_to_load",
             )
         predictions = _completed(value, labels, classes, out_of_bag, groups, ignore_label)
@@ -65,6 +71,10 @@ def from_arguments(
                     option="scales",
                 )
             scales = split_scales(scales, names, members, member_axis)
+        warnings = []
+        if groups is None and hasattr(labels, "iloc"):
+            index, outcomes = np.asarray(labels.index), np.asarray(labels)
+            warnings = row_number_warnings(index, outcomes, "the labels' index")
         predictions = assemble(
             names,
             [kind] * len(members),
@@ -72,9 +82,11 @@ def from_arguments(
             labels,
             scales,
             classes,
+            warnings=warnings,
             out_of_bag=None if out_of_bag is None else split_masks(out_of_bag, names, member_axis),
             groups=groups,
             ignore_label=ignore_label,
+            ignore_prediction=ignore_prediction,
         )
     if predictions.is_multi_label and not multi_label:
         raise InputError(

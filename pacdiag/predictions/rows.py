@@ -116,6 +116,27 @@ def dependent_rows_warning(evidence: str, **facts: Fact) -> Note:
     return Note("dependent_rows", sentence, **facts)
 
 
+def row_number_warnings(numbers: Array, labels: Array | None, place: str) -> list[Note]:
+    """Return a warning if an index lists the same examples again.
+
+    An index also repeats where it starts afresh in each batch or fold, but the labels then differ.
+    """
+    if numbers.dtype.kind not in "iu" or (numbers[1:] > numbers[:-1]).all():
+        return []
+    if labels is not None and labels.shape[:1] != numbers.shape:  # refused later
+        return []
+    _, first, codes = np.unique(numbers, return_index=True, return_inverse=True)
+    if not 1 < len(first) < len(numbers):
+        return []
+    if labels is not None and not np.array_equal(labels, labels[first[codes]]):
+        return []
+    evidence = (
+        f"The row numbers in {place} repeat: {count(len(numbers), 'row')} have "
+        f"{len(first):,} different ones."
+    )
+    return [dependent_rows_warning(evidence, column=place, rows=len(numbers), distinct=len(first))]
+
+
 def read_groups(groups: Any, rows: Rows) -> Array:
     """Return one id per kept row, from one per row or, for tokens, one per sequence."""
     if isinstance(groups, str):

@@ -123,11 +123,16 @@ def known_classes(
 
 def are_signs(kind: Kind, known: Classes, members: Sequence[Array], labels: Array | None) -> bool:
     """Say whether two classes are written -1 and +1."""
-    if labels is None or labels.dtype.kind not in "if" or kind not in (*CLASS_SCORES, "votes"):
+    if kind not in (*CLASS_SCORES, "votes") or known.size not in (None, 2):
         return False
-    signed = [labels, *members] if kind == "votes" else [labels]
-    both = labels.min() == -1 and labels.max() == 1
-    return both and known.size in (None, 2) and all(np.isin(part, (-1, 1)).all() for part in signed)
+    signed = [] if labels is None else [labels]
+    if kind == "votes":
+        signed += members
+    if not signed or any(part.dtype.kind not in "if" for part in signed):
+        return False
+    if min(part.min() for part in signed) != -1 or (kind != "votes" and signed[0].max() != 1):
+        return False
+    return all(np.isin(part, (-1, 1)).all() for part in signed)
 
 
 def split_scales(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from pacdiag._errors import InputError, check_choice, check_fraction
+from pacdiag._errors import InputError, check_choice, check_fraction, check_positive
 from pacdiag._results import Interval
 from pacdiag._types import Floats
 from pacdiag._words import number
@@ -16,8 +16,10 @@ from pacdiag.measures.estimates import difference, mean, standard_error
 from pacdiag.measures.fidelity import check_same_examples
 from pacdiag.report.summary import (
     Summary,
+    are_multi_label,
     common_loss,
     measure,
+    multi_label_caption,
     regime_caption,
     score_all,
     summary_fields,
@@ -59,6 +61,8 @@ class Comparison(Table):
         ``best_loss``, ``jensen_gap``, ``accuracy``, ``ece``, ``verdicts``, and
         ``loss_difference`` and ``accuracy_difference`` from the baseline, with their intervals.
     loss, baseline, n_examples, alpha, tolerance
+    multi_label : bool
+        Whether the figures are means over the labels of multi-label data, each a binary task.
     """
 
     _what = "comparison"
@@ -68,6 +72,7 @@ class Comparison(Table):
     n_examples: int
     alpha: float
     tolerance: float
+    multi_label: bool = False
 
     def _cells(self) -> list[list[str]]:
         records = [
@@ -83,6 +88,7 @@ class Comparison(Table):
 
     def _caption(self) -> str:
         caption = (
+            f"{multi_label_caption(self.multi_label)}"
             f"The baseline is {self.baseline!r}. Brackets are approximate "
             f"{100 * (1 - self.alpha):.10g}% intervals, paired over n = {self.n_examples:,}, "
             f"each on its own. Accuracy differs in percentage points. "
@@ -133,6 +139,7 @@ def compare(
     0.0637
     """
     tail = check_fraction("alpha", alpha) / 2
+    check_positive("tolerance", tolerance)
     scored = {str(name): tables for name, tables in score_all(ensembles, labels).items()}
     if baseline is None:
         baseline = next(iter(scored))
@@ -170,6 +177,7 @@ def compare(
         n_examples=grouping_of(scored[baseline][0]).count,
         alpha=alpha,
         tolerance=tolerance,
+        multi_label=are_multi_label(scored),
     )
 
 

@@ -30,6 +30,7 @@ def diagnose(
     out_of_bag: Any = None,
     groups: Any = None,
     ignore_label: Any = None,
+    ignore_prediction: float | None = None,
     classes: Any = None,
     member_axis: int = 0,
     client: Any = None,
@@ -53,8 +54,10 @@ def diagnose(
         each member has that shape too.
     probs, log_likelihoods, means, scales, votes
         Other kinds of predictions, in place of ``logits``; see `score`.
-    weights, prior, out_of_bag, groups, ignore_label, classes, member_axis, client
+    weights, prior
         See `score`. The weights are uniform by default.
+    out_of_bag, groups, ignore_label, ignore_prediction, classes, member_axis, client
+        See `score`.
     weights_fixed : bool
         Your word that the weights were chosen without these examples; see `certify`.
     alpha, tolerance : float
@@ -97,6 +100,7 @@ def diagnose(
         "out_of_bag": out_of_bag,
         "groups": groups,
         "ignore_label": ignore_label,
+        "ignore_prediction": ignore_prediction,
         "classes": classes,
     }
     given = {kind: inputs.get(kind, logits) for kind in KINDS}
@@ -110,20 +114,22 @@ def diagnose(
             out_of_bag=out_of_bag,
             groups=groups,
             ignore_label=ignore_label,
+            ignore_prediction=ignore_prediction,
             multi_label=True,
         )
 
         def one_task(task: Predictions) -> Report:
-            scores = score(task, weights=weights, prior=prior)
+            scores = score(task, weights=weights, prior=prior, client=client)
             return run_measures(scores, weights_fixed, alpha, tolerance, delta)
 
         if predictions.is_multi_label:
             return by_label(predictions, one_task)
         return one_task(predictions)
 
+    for_score = {**inputs, "member_axis": member_axis or None}
     if not isinstance(logits, Scores):
         scores = score(logits, weights=weights, member_axis=member_axis, client=client, **inputs)
-    elif extra := [name for name, value in inputs.items() if value is not None]:
+    elif extra := [name for name, value in for_score.items() if value is not None]:
         raise InputError(
             f"These are scores already. Give {extra[0]}= to pacdiag.score.",
             code="inapplicable_option",

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pacdiag._errors import InputError
+from pacdiag._errors import InputError, check_fraction, check_positive
 from pacdiag.report.summary import (
     Summary,
+    are_multi_label,
     common_loss,
     measure,
+    multi_label_caption,
     regime_caption,
     score_all,
     summary_fields,
@@ -34,6 +36,7 @@ class Shift(Table):
     loss: str
     alpha: float
     tolerance: float
+    multi_label: bool = False
 
     def _cells(self) -> list[list[str]]:
         rows = [["condition", "severity", *self.rows[0]._cells(self.loss)]]
@@ -43,7 +46,8 @@ class Shift(Table):
         return rows
 
     def _caption(self) -> str:
-        return regime_caption(self.rows, self.alpha, self.tolerance)
+        regimes = regime_caption(self.rows, self.alpha, self.tolerance)
+        return f"{multi_label_caption(self.multi_label)}{regimes}".rstrip()
 
 
 def shift(
@@ -67,6 +71,8 @@ def shift(
     >>> [(row.severity, row.accuracy) for row in table.rows]
     [(None, 1.0), (3.0, 0.5)]
     """
+    check_fraction("alpha", alpha)
+    check_positive("tolerance", tolerance)
     scored = score_all(conditions, labels)
     loss_type, rows = common_loss(loss, scored), []
     for key, tables in scored.items():
@@ -78,7 +84,13 @@ def shift(
             "The conditions have different members. For ensembles, use compare.",
             code="other_members",
         )
-    return Shift(rows=tuple(rows), loss=loss_type.name, alpha=alpha, tolerance=tolerance)
+    return Shift(
+        rows=tuple(rows),
+        loss=loss_type.name,
+        alpha=alpha,
+        tolerance=tolerance,
+        multi_label=are_multi_label(scored),
+    )
 
 
 def _name_and_severity(key: Any) -> tuple[str, float | None]:

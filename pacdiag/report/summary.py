@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pacdiag._errors import InputError, Unavailable, within
+from pacdiag._errors import InputError, Unavailable, warn, within
+from pacdiag._notes import with_code
 from pacdiag._results import Result
 from pacdiag._types import Floats
 from pacdiag._words import number
@@ -21,9 +22,11 @@ from pacdiag.measures.decomposition import Decomposition, decompose
 from pacdiag.measures.estimates import mean, standard_error
 from pacdiag.measures.fidelity import predicted_classes
 from pacdiag.measures.regime import regime_test
+from pacdiag.predictions.multilabel import as_one_task
 from pacdiag.predictions.predictions import Predictions
 from pacdiag.report.loss_words import ensemble_label
 from pacdiag.report.report import Report
+from pacdiag.report.warnings import row_warnings
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores
 
@@ -97,7 +100,16 @@ def score_all(ensembles: Mapping[Any, Any], labels: Any) -> dict[Any, list[Score
                 code="other_members",
                 ensemble=str(name),
             )
+        for warning in dict.fromkeys(_warnings(scored[name])):
+            warn(f"{name!r}: {warning}")
     return scored
+
+
+def _warnings(repetitions: Sequence[Scores]) -> Iterator[str]:
+    """Yield what only a report would say, since a table has no place for warnings."""
+    for scores in repetitions:
+        yield from with_code(scores.warnings, "repeated_file")
+        yield from row_warnings(scores)
 
 
 def _repetitions(value: Any) -> Sequence[Any]:
@@ -119,7 +131,7 @@ def _as_scores(value: Any, labels: Any) -> Scores:
     if isinstance(value, Scores):
         scores = value
     elif isinstance(value, Predictions) and value.labels is not None:
-        scores = score(value)
+        scores = score(as_one_task(value) if value.is_multi_label else value)
     else:
         scores = score(value, labels)
     if scores.labels is None and scores.log_likelihoods is None:
@@ -128,6 +140,12 @@ def _as_scores(value: Any, labels: Any) -> Scores:
             code="needs_labels",
         )
     return scores
+
+
+def are_multi_label(scored: Mapping[Any, Sequence[Scores]]) -> bool:
+    """Say whether any ensemble's rows are the labels of its examples."""
+    notes = (note for tables in scored.values() for scores in tables for note in scores.notes)
+    return bool(with_code(notes, "labels_as_rows"))
 
 
 def common_loss(name: str | None, scored: Mapping[Any, Sequence[Scores]]) -> type[Loss]:
@@ -178,6 +196,13 @@ def summary_fields(repetitions: Sequence[Repetition]) -> dict[str, Any]:
         "ece": average([repetition.ece for repetition in repetitions]),
         "verdicts": () if None in verdicts else verdicts,
     }
+
+
+def multi_label_caption(multi_label: bool) -> str:
+    """Say what the numbers of multi-label data are, or nothing for any other."""
+    if not multi_label:
+        return ""
+    return "Each label is a binary task, and the figures and regimes are of all labels pooled. "
 
 
 def regime_caption(rows: Sequence[Summary], alpha: float, tolerance: float) -> str:

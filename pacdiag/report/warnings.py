@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pacdiag._notes import with_code
 from pacdiag._words import count, some
-from pacdiag.measures.agreement import members_at_chance
+from pacdiag.measures.agreement import members_at_chance, members_worse_than_constant
 from pacdiag.measures.regime import Regime
 from pacdiag.measures.weights import Weights
 from pacdiag.numerics import solvers
+from pacdiag.predictions.unpredicted import leaving_out
+from pacdiag.report.copies import copied_members, n_copied_rows, n_passes
+from pacdiag.report.placeholders import find_placeholders, placeholder_value
 from pacdiag.scoring.scores import Scores, is_bayesian
 
 #: A `bma` verdict gets a warning if it leaves open a gain of this share of the best loss.
@@ -17,6 +21,14 @@ _LARGE_SHARE = 0.1
 
 def input_warnings(scores: Scores) -> Iterator[str]:
     """Yield the signs, in the scores, that the input is not what its owner thinks."""
+    yield from row_warnings(scores)
+    if not with_code(scores.warnings, "repeated_file") and not is_bayesian(scores):
+        yield from _copied_member_warnings(scores)
+    if worse := members_worse_than_constant(scores):
+        yield (
+            f"Worse than predicting one constant: {some(worse)}. Their rows may be in another "
+            "order than the labels, or their values on another scale."
+        )
     if at_chance := members_at_chance(scores):
         yield (
             f"No better than chance: {some(at_chance)}. Their rows or classes may be in another "
@@ -41,6 +53,47 @@ def input_warnings(scores: Scores) -> Iterator[str]:
         yield (
             f"Infinite log loss: {some(infinite)} gave a true label probability 0. If that is "
             "underflow, save logits instead."
+        )
+
+
+def row_warnings(scores: Scores) -> Iterator[str]:
+    """Yield the signs that some rows are no examples of their own, or hold no predictions."""
+    rows = count(scores.n_examples, "row")
+    if found := find_placeholders(scores):
+        start = int(found.rows[0])
+        if not found.are_all:
+            remedy = "cut them from every member and from the labels"
+        elif value := placeholder_value(scores, start):
+            remedy = f"leave them out with {leaving_out(value)}"
+        else:
+            remedy = "score the predictions again without them"
+        yield (
+            f"Every member gives one and the same prediction for {len(found.rows):,} of {rows}, "
+            f"the first of which is example {start:,}. If no fold predicted those rows, every "
+            f"number here is wrong: {remedy}."
+        )
+    elif n_copies := n_copied_rows(scores):  # placeholders are copies too, where labels are equal
+        yield (
+            f"{n_copies:,} of {rows} are exact copies of earlier ones, which leaves "
+            f"{scores.n_examples - n_copies:,} different rows. If they are the same examples "
+            "again, p-values, intervals and guarantees are too confident. Keep one of each, or "
+            "give each example an id with groups= (--groups)."
+        )
+    elif (times := n_passes(scores)) > 1 and not with_code(scores.warnings, "dependent_rows"):
+        yield (
+            f"Every target occurs a multiple of {times:,} times, so the {rows} seem to be "
+            f"{scores.n_examples // times:,} examples that repeat. If so, p-values and intervals "
+            "are too confident. Give each example an id with groups= (--groups)."
+        )
+
+
+def _copied_member_warnings(scores: Scores) -> Iterator[str]:
+    if pairs := copied_members(scores):
+        first, copy = pairs[0]
+        others = f" ({len(pairs):,} members repeat an earlier one)" if len(pairs) > 1 else ""
+        yield (
+            f"Member {copy!r} makes the very same predictions as {first!r}{others}. A model that "
+            "is given twice gets twice the weight."
         )
 
 

@@ -4,8 +4,10 @@ import dataclasses
 from typing import Any
 
 from pacdiag._errors import InputError, within
+from pacdiag._notes import Note
 from pacdiag.predictions.arrays import as_array
 from pacdiag.predictions.rows import ignored_note, is_ignored
+from pacdiag.predictions.unpredicted import read_placeholder, spelled, unpredicted_note
 from pacdiag.scoring.notes import joined_notes
 from pacdiag.scoring.score import score
 from pacdiag.scoring.scores import Scores, check_joinable
@@ -19,7 +21,7 @@ class Accumulator:
 
     Parameters
     ----------
-    weights, prior, classes, ignore_label, member_axis
+    weights, prior, classes, ignore_label, ignore_prediction, member_axis
         As in `score`. They hold for all batches.
 
     Examples
@@ -39,6 +41,7 @@ class Accumulator:
         prior: Any = None,
         classes: Any = None,
         ignore_label: Any = None,
+        ignore_prediction: float | None = None,
         member_axis: int = 0,
     ) -> None:
         self._options = {
@@ -46,10 +49,12 @@ class Accumulator:
             "prior": prior,
             "classes": classes,
             "ignore_label": ignore_label,
+            "ignore_prediction": read_placeholder(ignore_prediction),
             "member_axis": member_axis,
         }
         self._tables: list[Scores] = []
         self._batches = self._rows = self._padding = 0
+        self._notes: list[Note] = []  # of the batches that no member predicted
 
     def update(
         self,
@@ -92,6 +97,11 @@ class Accumulator:
                 **self._options,
             )
         except InputError as error:
+            if error.code == "all_unpredicted":
+                value = spelled(self._options["ignore_prediction"])
+                self._notes.append(unpredicted_note(error.facts["rows"], value))
+                self._batches += 1
+                return
             batch = f"Batch {self._batches}, which starts at example {self._rows}"
             raise within(batch, error, first_row=self._rows, batch=self._batches) from None
         if self._tables:
@@ -108,8 +118,8 @@ class Accumulator:
                 "There are no examples yet. Add batches with update(...) first.", code="empty_input"
             )
         scores = Scores.concatenate(self._tables)
-        if not self._padding:
-            return scores
-        note = ignored_note(self._padding, self._padding, repr(self._options["ignore_label"]))
-        notes = joined_notes([*scores.notes, note], scores.n_examples)
-        return dataclasses.replace(scores, notes=notes)
+        notes = [*scores.notes, *self._notes]
+        if self._padding:
+            label = repr(self._options["ignore_label"])
+            notes.append(ignored_note(self._padding, self._padding, label))
+        return dataclasses.replace(scores, notes=joined_notes(notes, scores.n_examples))

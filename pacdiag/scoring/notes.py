@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from pacdiag._notes import Note
 from pacdiag.predictions.rows import ignored_note, tokens_note
+from pacdiag.predictions.unpredicted import unpredicted_note
 
 
 def joined_notes(notes: Iterable[str], n_examples: int) -> tuple[Note, ...]:
@@ -39,6 +40,8 @@ def _merged(notes: Sequence[Note], n_examples: int) -> Note:
     if first.code == "ignored_rows":
         ignored = sum(note.facts["ignored"] for note in notes)
         return ignored_note(ignored, ignored + n_examples, first.facts["label"])
+    if first.code == "unpredicted_rows":
+        return unpredicted_note(sum(note.facts["rows"] for note in notes), first.facts["value"])
     if first.code == "tokens_as_examples":
         return tokens_note(None)
     if len(set(notes)) == 1:

@@ -25,6 +25,7 @@ def score(
     out_of_bag: Any = None,
     groups: Any = None,
     ignore_label: Any = None,
+    ignore_prediction: float | None = None,
     classes: Any = None,
     member_axis: int = 0,
     client: Any = None,
@@ -62,6 +63,9 @@ def score(
         patient. Groups are then the independent units, and count equally.
     ignore_label : optional
         Leave out the examples with this label, such as -100 for padding.
+    ignore_prediction : float, optional
+        Leave out the examples for which every member predicts this number, in every class. It is
+        the 0 or NaN that stays in an array where no fold made a prediction.
     classes : int or list, optional
         The number of classes, or their names in column order.
     member_axis : int
@@ -100,6 +104,7 @@ def score(
         "out_of_bag": out_of_bag,
         "groups": groups,
         "ignore_label": ignore_label,
+        "ignore_prediction": ignore_prediction,
     }
     for value in logits, log_likelihoods:
         check_not_arviz(value)

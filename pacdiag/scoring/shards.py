@@ -87,13 +87,14 @@ def distinct_files(sources: Sequence[Any]) -> list[Path]:
     paths = [Path(os.path.abspath(path)) for path in find_files(sources)]
     seen = set()
     for path in paths:
-        if (real := path.resolve()) in seen:
+        status = path.stat()  # the same for every link to a file
+        if (identity := (status.st_dev, status.st_ino)) in seen:
             raise InputError(
-                f"{path} is given twice, so its examples would count twice.",
+                f"{path} is given twice, so its examples would count twice. Give it once.",
                 code="repeated_file",
                 file=str(path),
             )
-        seen.add(real)
+        seen.add(identity)
     return paths
 
 

@@ -9,6 +9,7 @@ from pacdiag._notes import Note
 from pacdiag.passes.class_pass import class_pass
 from pacdiag.passes.pool import Pool, as_mixture
 from pacdiag.predictions.predictions import Predictions
+from pacdiag.predictions.unpredicted import counting_unpredicted
 from pacdiag.predictions.weights import read_weights
 from pacdiag.scoring.scores import Scores
 
@@ -23,7 +24,8 @@ def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:
 
     notes = predictions.notes
     if predictions.has_class_scores:
-        class_columns, drift = class_pass(predictions, Pool(rho))
+        with counting_unpredicted(predictions.members):
+            class_columns, drift = class_pass(predictions, Pool(rho))
         columns = {**vars(class_columns), "kind": "class_scores", "_predictions": predictions}
         if drift > _NOTED_DRIFT:
             sentence = f"Renormalised probabilities whose sums were up to {drift:.2g} from 1."

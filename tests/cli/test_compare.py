@@ -1,5 +1,7 @@
 """``pacdiag compare``."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -50,3 +52,28 @@ def test_refusals(arguments, told, tmp_path, monkeypatch, command):
     done = command("compare", *arguments)
     assert (done.status, done.out) == (2, "")
     assert told in done.err
+
+
+def test_shards_of_predictions_and_of_scores(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    for i, rows in enumerate([slice(30), slice(30, None)]):
+        np.savez(f"a{i}.npz", logits=LOGITS[:4, rows], labels=LABELS[rows])
+        pacdiag.score(LOGITS[4:6, rows], LABELS[rows]).save(f"b{i}.npz")
+    done = command("compare", "a=a*.npz", "b=b*.npz", "--shards")
+    assert done == (0, f"{pacdiag.compare({'a': A, 'b': B})}\n", "")
+
+
+def test_multi_label_data_is_compared_on_the_mean_over_its_labels(tmp_path, command):
+    flags = LOGITS[7] > 0
+    np.savez(tmp_path / "a.npz", logits=LOGITS[:4], labels=flags)
+    table = json.loads(command("compare", tmp_path / "a.npz", "--json").out)
+    report = pacdiag.diagnose(LOGITS[:4], flags)
+    losses = [report[label].decomposition.log_loss.ensemble_loss for label in report]
+    assert table["rows"][0]["loss"] == pytest.approx(np.mean(losses))
+    assert (table["n_examples"], table["multi_label"]) == (len(flags), True)
+
+
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_one_file_as_two_repetitions(tmp_path, command):
+    A.save(tmp_path / "a.npz")
+    assert "same files" in command("compare", *[f"a={tmp_path}/a.npz"] * 2).err

@@ -14,7 +14,8 @@ from tests.helpers import noisy_logits
 def test_every_option_of_load_is_a_flag_that_reaches_it(name, tmp_path, monkeypatch, command):
     parameters = inspect.signature(pacdiag.load).parameters.values()
     options = [option.name for option in parameters if option.kind is option.KEYWORD_ONLY]
-    flags = [f"--{o.replace('_', '-')}={'logits' if o == 'kind' else 1}" for o in options]
+    values = {"kind": "=logits", "quotes": "", "decimal": "=,", "lists": "=batches"}
+    flags = [f"--{o.replace('_', '-')}{values.get(o, '=1')}" for o in options]
     received = {}
 
     def load(*files, **given):

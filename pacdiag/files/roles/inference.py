@@ -110,6 +110,8 @@ def infer_kind(member: Array, known: KnownLabels, where: Where) -> tuple[Kind, s
 
 def _class_scores(rows: Array, where: Where) -> tuple[Kind, str]:
     rows = rows[~np.isnan(rows).any(axis=1)]
+    if not are_whole(rows):  # among scores, rows of zeros are those that no fold predicted
+        rows = rows[rows.any(axis=1)]
     if not len(rows):
         raise where.error("found NaN in example 0 and in every other one looked at.", "bad_value")
     if mostly_probabilities(rows):

@@ -38,10 +38,19 @@ def in_place(
 
     kind: Kind = "probs" if given["logits"] is None else "logits"
     value = given[kind]
+    # Finding the rows to leave out reads the scores here, which a Dask array may be too large for.
+    needs_host = beside["ignore_prediction"] is not None
     if _holds_dask(value):
+        if needs_host:
+            raise InputError(
+                "ignore_prediction= cannot search class scores in Dask arrays. Give those rows a "
+                "label of their own, such as -1, and pass it as ignore_label=.",
+                code="inapplicable_option",
+                option="ignore_prediction",
+            )
         for array in arrays_in(value):
             check_lazy(array, kind)
-    elif not (arrays_in(value) and all(map(is_on_device, arrays_in(value)))):
+    elif needs_host or not (arrays_in(value) and all(map(is_on_device, arrays_in(value)))):
         return from_arguments(given, member_axis=member_axis, **beside)
 
     outlined = {**given, kind: stand_ins(value)}
