@@ -89,7 +89,7 @@ def _kinds(predictions: Predictions) -> str:
 
 def _ensemble(ensemble: Predictions | Scores, numbers: str) -> Iterator[str]:
     rows = [
-        ["members", f"{len(ensemble.names):,}: {some(ensemble.names, _MOST_NAMES)}"],
+        ["members", f"{len(ensemble.names):,}: {some(ensemble.names, 10)}"],
         ["numbers", numbers],
         ["examples", f"{ensemble.n_examples:,}"],
     ]

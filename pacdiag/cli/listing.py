@@ -57,7 +57,9 @@ def _listed(file: ArrayFile) -> list[str]:
     rows = [[file.noun, "shape", "type", "first values"]]
     for key in list(file)[:_MOST_KEYS]:
         shape = " x ".join(f"{size:,}" for size in file.shape(key)) or "one value"
-        rows.append([repr(short(key)) if key else "", shape, *_type_and_start(file, key)])
+        rows.append(
+            [repr(short(file.as_saved(key))) if key else "", shape, *_type_and_start(file, key)]
+        )
     lines = [printable(f"{file}: {count(len(file), file.noun)}"), *table(rows, "<<<<")]
     if len(file) > _MOST_KEYS:
         lines += paragraph(f"and {len(file) - _MOST_KEYS:,} more")
@@ -77,7 +79,7 @@ def _type_and_start(file: ArrayFile, key: str) -> tuple[str, str]:
     except InputError:
         return "", "cannot be read"
     if dtype.kind in "OSUT":
-        return "text", ", ".join(repr(short(str(value))) for value in start)
+        return "text", short(", ".join(repr(str(value)) for value in start), 2 * _CELL_WIDTH)
     return dtype.name, ", ".join(map(cell, start))
 
 
@@ -99,5 +101,5 @@ def cell(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float | np.floating) else short(str(value))
 
 
-def short(text: str) -> str:
-    return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
+def short(text: str, width: int = _CELL_WIDTH) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."

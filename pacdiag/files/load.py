@@ -188,15 +188,20 @@ def load(
     return replace(
         predictions,
         warnings=(*predictions.warnings, *repeated_file_warnings(member_inputs)),
-        _sources=tuple(dict.fromkeys(map(_source, assigned))),
+        _sources=tuple(dict.fromkeys(_sources(assigned))),
     )
 
 
-def _source(assignment: tuple[Input, Roles]) -> Source:
-    """The members of one long table give equal sources."""
-    source, roles = assignment
-    keys = tuple((role, keys) for role, keys in vars(roles).items() if role != "layouts" and keys)
-    return Source(source.file.path, source.file.part, source.file.noun, keys)
+def _sources(assigned: Sequence[tuple[Input, Roles]]) -> Iterator[Source]:
+    """Yield the roles in each file. The members of one long table give equal sources."""
+    for source, roles in assigned:
+        file = source.file
+        keys_by_role = tuple(
+            (role, tuple(map(file.as_saved, keys)))
+            for role, keys in vars(roles).items()
+            if role != "layouts" and keys
+        )
+        yield from (Source(path, file.part, file.noun, keys_by_role) for path in file.paths)
 
 
 def _check_type(option: str, value: object, allowed: type, wanted: str) -> None:

@@ -36,6 +36,15 @@ class _Run(ArrayFile):
     """One member's arrays. The tasks and filters that ``key=`` chose stand for its scores."""
 
     chosen_by: Sequence[str]
+    logs: tuple[Path, ...]
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.logs
+
+    def as_saved(self, key: str) -> str:
+        """The scores, and the number of choices, are read from one field."""
+        return "filtered_resps" if key in ("logits", "log_likelihoods", "classes") else key
 
     def matching(self, wanted: str) -> list[str]:
         return [next(iter(self))] if wanted in self.chosen_by else super().matching(wanted)
@@ -214,7 +223,14 @@ def _arrays(run: Sequence[_Log], options: Options) -> _Run:
         if None not in groups:
             arrays[options.groups_key] = np.array(list(map(str, groups)))
     entries = {key: Entry(array.shape, partial(np.asarray, array)) for key, array in arrays.items()}
-    return _Run(first.path, entries, tuple(notes), warnings=tuple(warnings), chosen_by=options.keys)
+    return _Run(
+        first.path,
+        entries,
+        tuple(notes),
+        warnings=tuple(warnings),
+        chosen_by=options.keys,
+        logs=tuple(log.file.path for log in run),
+    )
 
 
 def _padded(questions: Sequence[Question], width: int) -> Array:

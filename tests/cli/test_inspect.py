@@ -70,3 +70,12 @@ def test_a_refusal_points_to_it_only_where_it_helps(command):
     np.savez("a.npz", u=LOGITS, v=LOGITS[0])
     assert "pacdiag inspect" in command("diagnose", "a.npz").err
     assert "pacdiag inspect" not in command("diagnose", "absent.npz").err
+
+
+def test_the_outputs_of_other_tools_are_shown_by_their_own_names(shared, command):
+    public = shared / "data" / "public"
+    shown = command("inspect", public / "lm_eval_negotiation_2runs", "--key", "*").out
+    assert shown.count(".jsonl\n") == 4
+    assert "predictions array 'filtered_resps'" in words(shown)
+    shown = words(command("inspect", public / "cmdstan_eight_schools").out)
+    assert "predictions array 'log_lik' Ensemble members 400" in shown

@@ -79,6 +79,15 @@ class ArrayFile(Mapping[str, Array]):
         """Return the keys that a name from the user stands for."""
         return [wanted] if wanted in self else []
 
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The files that the arrays come from."""
+        return (self.path,)
+
+    def as_saved(self, key: str) -> str:
+        """Return the name that the user knows a key by, where a reader gave it another."""
+        return key
+
     def require(self, wanted: Sequence[str]) -> list[str]:
         """Return the keys that the user named, after checking that each is there."""
         keys = []

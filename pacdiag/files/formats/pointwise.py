@@ -34,6 +34,9 @@ class Draws(Pointwise):
     def matching(self, wanted: str) -> list[str]:
         return [key for key in (wanted, draws_key(wanted)) if key in self]
 
+    def as_saved(self, key: str) -> str:
+        return key.removeprefix(draws_key(""))
+
 
 def draws_key(variable: str) -> str:
     """Return the key that `usual_names.is_posterior` recognises."""
