@@ -1,7 +1,6 @@
 """``pacdiag compare``."""
 
 import argparse
-import os
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     from pacdiag.files.find import short_names
     from pacdiag.report.compare import compare
 
-    names, sources = zip(*map(_name_and_source, args.ensembles), strict=True)
+    names, sources = zip(*map(reading.name_and_source, args.ensembles), strict=True)
     unnamed = [Path(source) for name, source in zip(names, sources, strict=True) if not name]
     default_names = iter(short_names(unnamed) if unnamed else ())
     ensembles: dict[str, list[Any]] = {}
@@ -79,14 +78,6 @@ def _warn_of_same_repetitions(names: Sequence[str], sources: Sequence[str]) -> N
         are_repetitions = name and name == other_name and len(paths) == len(others)
         if are_repetitions and all(map(have_same_bytes, paths, others)):
             warn(f"Two repetitions of {name!r} are the same files, so their spread is too small.")
-
-
-def _name_and_source(argument: str) -> tuple[str, str]:
-    """Split ``NAME=PATH``. A path that exists, such as lr=0.1/test.npz, has no name."""
-    if os.path.exists(argument) or "=" not in argument:
-        return "", argument
-    name, source = argument.split("=", 1)
-    return name, source
 
 
 def _loss(name: str) -> str:

@@ -36,7 +36,8 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="FILE",
         help="a file with one member or several (npy, npz, pt, safetensors, HDF5, ArviZ NetCDF, "
-        "CSV, TSV, Parquet, JSON, JSON Lines, xlsx); or a folder or pattern",
+        "CSV, TSV, Parquet, JSON, JSON Lines, xlsx); or a folder or pattern. "
+        "NAME=FILE names a member",
     )
 
 

@@ -51,7 +51,8 @@ def run(args: argparse.Namespace) -> None:
             warnings.simplefilter("ignore", UserWarning)  # they are part of the text
             text = _as_read(args)
     except (InputError, MissingExtra):
-        if listing := contents([*args.files, args.labels, args.groups], file_options):
+        sources = [*reading.without_names(args.files), args.labels, args.groups]
+        if listing := contents(sources, file_options):
             show(listing)
         raise
     show(text)
@@ -64,9 +65,9 @@ def _as_read(args: argparse.Namespace) -> str:
     if reading.are_scores(args.files):
         reading.refuse_for_saved_scores(options)
         return describe_scores(reading.saved_scores(args.files, args.shards))
-    readings: list[tuple[Any, Any]] = [(args.files, options)]
+    readings: list[tuple[Any, Any]] = [(reading.with_names(args.files), options)]
     if args.shards:
-        shards = pacdiag.Shards(args.files, **options)
+        shards = pacdiag.Shards(reading.unnamed(args.files), **options)
         readings = list(zip(shards._paths, shards._options, strict=True))
 
     texts, notes = [], []

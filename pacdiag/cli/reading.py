@@ -5,6 +5,7 @@ The library is imported only once a command reads, so that ``--help`` is quick.
 
 import argparse
 import atexit
+import glob
 import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,15 +56,46 @@ def read_ensembles(
         if is_saved:
             read.append(saved_scores(sources, args.shards))
             continue
-        with _pointing_to_inspect():
+        with _advising():
             if args.shards:
-                shards = pacdiag.Shards(sources, **options)
+                shards = pacdiag.Shards(unnamed(sources), **options)
                 read.append(pacdiag.score(shards, weights=weights, prior=prior, client=client))
             else:
-                read.append(load(sources, **options))
+                read.append(load(with_names(sources), **options))
         notes.append(read[-1].notes)
     refuse_unused(notes)
     return read
+
+
+def name_and_source(argument: str) -> tuple[str, str]:
+    """Split ``NAME=PATH``. A path or pattern that finds files, as lr=0.1/*.npz may, has no name."""
+    path = os.path.expanduser(argument)
+    if "=" not in argument or os.path.exists(path) or glob.glob(path, recursive=True):
+        return "", argument
+    name, source = argument.split("=", 1)
+    return name, source
+
+
+def without_names(arguments: Sequence[str]) -> list[str]:
+    return [source for _, source in map(name_and_source, arguments)]
+
+
+def with_names(arguments: Sequence[str]) -> list[Any]:
+    """Return the arguments as `load` takes them."""
+    return [{name: source} if name else source for name, source in map(name_and_source, arguments)]
+
+
+def unnamed(arguments: Sequence[str]) -> Sequence[str]:
+    """Return shards or saved scores, whose members have their names already."""
+    for name, _ in map(name_and_source, arguments):
+        if name:
+            raise InputError(
+                f"{name}= names a member, but shards and saved scores hold whole ensembles. Leave "
+                "the name out.",
+                code="inapplicable_option",
+                option="name",
+            )
+    return arguments
 
 
 def load_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -77,14 +109,14 @@ def are_scores(sources: Sequence[str]) -> bool:
     from pacdiag.files.find import find_files
     from pacdiag.scoring.saving import holds_scores
 
-    return any(map(holds_scores, find_files(sources)))
+    return any(map(holds_scores, find_files(without_names(sources))))
 
 
 def input_paths(sources: Sequence[str], args: argparse.Namespace) -> list[Path]:
     """Return every file that reading may open, those of the labels and the groups included."""
     from pacdiag.files.find import find_files, label_files_beside
 
-    paths = find_files(sources)
+    paths = find_files(without_names(sources))
     paths += label_files_beside(paths) if args.labels is None else find_files([args.labels])
     if args.groups is not None and os.path.isfile(os.path.expanduser(args.groups)):
         paths += find_files([args.groups])
@@ -130,7 +162,7 @@ def saved_scores(sources: Sequence[str], are_shards: bool) -> Any:
     from pacdiag.scoring.scores import Scores, check_joinable
     from pacdiag.scoring.shards import distinct_files
 
-    paths = distinct_files(sources)
+    paths = distinct_files(unnamed(sources))
     if len(paths) > 1 and not are_shards:
         raise InputError(
             "Saved scores hold a whole ensemble, and cannot be pooled with other files. If the "
@@ -145,10 +177,14 @@ def saved_scores(sources: Sequence[str], are_shards: bool) -> Any:
 
 
 @contextmanager
-def _pointing_to_inspect() -> Iterator[None]:
+def _advising() -> Iterator[None]:
+    """Add to a refusal what only the command offers."""
     try:
         yield
     except InputError as error:
+        if error.code in ("labels_differ", "shapes_differ") and error.row is None:
+            advice = "If each file holds all the members on other examples, pass --shards."
+            error.args = (f"{error} {advice}",)
         if error.code not in _NOT_ABOUT_CONTENTS and error.facts.get("option") is None:
             error.args = (f"{error} To see what the files hold, run `pacdiag inspect` on them.",)
         raise

@@ -17,6 +17,7 @@ from pacdiag.files.formats.cells import folded
 from pacdiag.files.formats.column import Column
 from pacdiag.files.formats.suffixes import stem_of
 from pacdiag.files.formats.table import Table
+from pacdiag.files.opening import NAME_THE_MEMBERS
 from pacdiag.files.roles.arrays import prediction_keys
 from pacdiag.files.roles.assign import Roles
 from pacdiag.files.roles.given import Input, Options
@@ -44,12 +45,17 @@ def in_sample_warnings(member_inputs: Sequence[Input], options: Options) -> Iter
         if (split := usual_names.split_of(key) or usual_names.split_of(stem_of(file.path)))
     }
     if len(splits) > 1:
-        raise InputError(
+        problem = (
             f"The names say that these predictions are for different examples "
-            f"({some(sorted(splits))}). Give those of one held-out set.",
-            code="mixed_splits",
-            splits=tuple(sorted(splits)),
+            f"({some(sorted(splits))}). Give those of one held-out set."
         )
+        if not all(source.is_named for source in member_inputs):
+            raise InputError(
+                f"{problem} If they are for the same examples, {NAME_THE_MEMBERS}.",
+                code="mixed_splits",
+                splits=tuple(sorted(splits)),
+            )
+        yield Note("mixed_splits", problem, splits=tuple(sorted(splits)))
     if splits & _TRAINING:
         sentence = f"The names say that these are training examples. {_IF_TRAINED}"
         yield Note("training_names", sentence)

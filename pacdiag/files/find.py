@@ -52,7 +52,10 @@ def _expand(path: Path, notes: list[Note]) -> list[Path]:
         if path.is_dir():
             matches = _in_folder(path, notes)
             code = "empty_folder"
-            problem = f"this folder holds no file of predictions ({', '.join(folder_tiers())})"
+            problem = (
+                f"this folder holds no file of predictions ({', '.join(folder_tiers())}). Give "
+                f"other files by name, or by a pattern such as {str(path / '*.txt')!r}"
+            )
         elif path.exists():
             return [path]
         else:

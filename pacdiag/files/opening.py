@@ -27,6 +27,9 @@ from pacdiag.files.tool_outputs import open_predictions, settle_tool_outputs
 from pacdiag.predictions.limits import check_limit
 from pacdiag.predictions.named_axes import check_one_order
 
+#: A name that the user gives overrules what the name of a file suggests.
+NAME_THE_MEMBERS = "name each member with a dict, load({NAME: path}) (NAME=PATH in the command)"
+
 
 class _Given(NamedTuple):
     """A path or a DataFrame, with the name that a dict gave it."""
@@ -112,9 +115,9 @@ def _open_members(given: Sequence[_Given], options: Options, notes: list[Note]) 
 def _check_named_as_member(path: Path) -> None:
     if suffix_of(path) == ".npy" and not usual_names.may_be_member(path.stem):
         raise InputError(
-            f"{path}: its name says that it holds no predictions. Leave it out, or rename "
-            "it. Regression scales go with their means: numpy.savez(file, means=..., "
-            "scales=...).",
+            f"{path}: its name says that it holds no predictions, so leave it out. If it does "
+            f"hold them, {NAME_THE_MEMBERS}. Regression scales go with their means: "
+            "numpy.savez(file, means=..., scales=...).",
             code="not_predictions",
             file=str(path),
         )

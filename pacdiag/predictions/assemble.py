@@ -165,7 +165,8 @@ def _check_names_and_kinds(names: Sequence[str], kinds: Sequence[Kind]) -> None:
         if kind != kinds[0] and not {kinds[0], kind} <= set(CLASS_SCORES):
             raise InputError(
                 f"Member {names[0]!r} holds {kinds[0]} and member {name!r} holds {kind}. Only "
-                "logits and probabilities can be mixed.",
+                "logits and probabilities can be mixed. If all hold one kind, say which with kind= "
+                "(--kind).",
                 code="mixed_kinds",
                 member=name,
             )
@@ -205,7 +206,8 @@ def _read_scales(scales: Array, name: str, n: int) -> Array:
     scales = squeezed(as_numbers(scales, f"Scales of member {name!r}", member=name))
     if scales.shape not in ((), (1,), (n,)):
         raise InputError(
-            f"Scales of member {name!r} have shape {scales.shape}, for {count(n, 'example')}.",
+            f"Scales of member {name!r} have shape {scales.shape}, for {count(n, 'example')}. "
+            "Give one number, or one per example.",
             code="bad_shape",
             member=name,
             option="scales",

@@ -70,7 +70,8 @@ def is_ignored(labels: Array, ignore_label: Any) -> Array:
         return np.asarray(labels == str(value))
     if value.dtype.kind == "U":
         raise InputError(
-            f"ignore_label is the text {ignore_label!r}, but the labels are numbers.",
+            f"ignore_label is the text {ignore_label!r}, but the labels are numbers. Give "
+            "ignore_label= (--ignore-label) one of those, or NaN.",
             code="bad_option",
             option="ignore_label",
         )
@@ -90,7 +91,8 @@ def kept_rows(labels: Array | None, ignore_label: Any) -> Array | None:
     kept = np.flatnonzero(~is_ignored(labels, ignore_label))
     if not kept.size:
         raise InputError(
-            f"Every label is {ignore_label!r}, the ignore_label: nothing is left.",
+            f"Every label is {ignore_label!r}, the ignore_label: nothing is left. Leave out "
+            "ignore_label= (--ignore-label).",
             code="all_ignored",
         )
     return None if kept.size == labels.size else kept

@@ -70,11 +70,12 @@ def check_shapes(
             "load their .pt file with lists='batches' (--lists batches)."
         )
     if len(labels) == len(members):
-        hint = "The axes look swapped: if the examples come first, pass member_axis=1"
+        hint = "The axes look swapped: if the examples come first, "
+        hint += "pass member_axis=1 (--member-axis 1)"
         if first.ndim == 1 and kind in CLASS_SCORES:
             hint += f". If this is one model's [examples, classes], pass [{kind}]"
         elif first.ndim == 2:
-            hint += " (or 2, if the members come last)"
+            hint += ", or 2 if the members come last"
         hint += ". If a .pt file lists one tensor per example, pass lists='examples' (--lists)."
     raise InputError(
         f"Member {names[0]!r} (of {len(members):,}) has {count(len(first), 'example')}, but "
@@ -95,7 +96,8 @@ def known_classes(
         check_limit("classes", width, "The scores")
         if given.size not in (None, width):
             raise InputError(
-                f"classes gives {given.size} classes, but the scores have {width}.",
+                f"classes gives {given.size} classes, but the scores have {width}. List every "
+                "class in classes= (--classes), or leave it out.",
                 code="class_count",
                 given=given.size,
                 found=width,
@@ -103,7 +105,8 @@ def known_classes(
         return Classes(width, given.values)
     if kind == "means" and given.size is not None:
         raise InputError(
-            "classes does not apply to regression means.",
+            "classes does not apply to regression means. Leave out classes= (--classes), or pass "
+            "class scores as logits= or probs= (--kind logits, --kind probs).",
             code="inapplicable_option",
             option="classes",
         )
@@ -152,7 +155,7 @@ def split_scales(
     if len(parts) != len(means):
         raise InputError(
             f"scales are given for {count(len(parts), 'member')}, and means for {len(means)}. "
-            "Give one scale, one a member, or an array shaped like the means.",
+            "Give one scale, one per member, or an array shaped like the means.",
             code="bad_shape",
             option="scales",
         )

@@ -22,13 +22,17 @@ ROUNDING = 1e-6
 #: Regression statistics take fourth powers, which must not overflow.
 _LARGEST_TARGET = 1e70
 _SAMPLE_ROWS = 1000
+_RECOMPUTE = (
+    "Recompute it. To leave out that example instead, give it a label of its own, such as -1, and "
+    "pass ignore_label=-1 (--ignore-label=-1)."
+)
 
 
 def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) -> NoReturn:
     """Raise for the first fault in a member's rows, whose numbers are ``examples``."""
     block = block.astype(np.float64)
     what = f"Member {name!r}"
-    _refuse(np.isnan(block), block, what, "Recompute or remove that example.", name, examples)
+    _refuse(np.isnan(block), block, what, _RECOMPUTE, name, examples)
     if kind == "logits":
         hint = "A logit cannot be +inf; did it overflow?"
         _refuse(block == np.inf, block, what, hint, name, examples)
@@ -52,8 +56,9 @@ def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) ->
         what,
         examples[worst],
         f"the probabilities sum to {sums[worst]:.6g}, not 1. "
-        "Check that the last axis holds all the classes. If each column is a label of its own "
-        "(multi-label), give labels with as many columns of 0 and 1.",
+        "Check that the last axis holds all the classes. If the members lie along it, pass "
+        "member_axis=-1 (--member-axis=-1). If each column is a label of its own (multi-label), "
+        "give labels= (--labels) with as many columns of 0 and 1.",
         code="bad_probability_sum",
         member=name,
         total=float(sums[worst]),
@@ -66,7 +71,7 @@ def check_log_likelihoods(values: Array, name: str, has_classes: bool) -> None:
     if has_classes:
         hint = (
             "With classes given, a log-likelihood cannot be positive. Negate losses, take the log "
-            "of probabilities, or leave classes out for densities."
+            "of probabilities, or leave out classes= (--classes) for densities."
         )
         _refuse(values > ROUNDING, values, what, hint, name)
 
@@ -74,6 +79,9 @@ def check_log_likelihoods(values: Array, name: str, has_classes: bool) -> None:
 def check_targets(values: Array, what: str, *, member: str | None = None) -> None:
     bad = ~(np.abs(values, dtype=np.float64) < _LARGEST_TARGET)
     hint = f"Regression needs finite values, below {_LARGEST_TARGET:g}."
+    if bad.any() and np.isnan(values[bad]).all():
+        missing = "To leave out such examples, pass ignore_label=float('nan') (--ignore-label=nan)."
+        hint = missing if what == "Labels" else _RECOMPUTE
     _refuse(bad, values, what, hint, member)
 
 

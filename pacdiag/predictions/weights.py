@@ -7,7 +7,7 @@ import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import Floats, read_only
-from pacdiag._words import count
+from pacdiag._words import count, some
 from pacdiag.predictions.arrays import as_numbers, in_member_order
 from pacdiag.predictions.values import SUM_TOLERANCE
 
@@ -25,7 +25,7 @@ def read_weights(weights: Any, names: Sequence[str], what: str = "weights") -> F
     if array.shape != (len(names),):
         raise InputError(
             f"{what} has shape {array.shape}, for {count(len(names), 'member')}. "
-            "Give one number a member.",
+            f"Give one number per member, in the order {some(names)}.",
             code="bad_shape",
             option=what,
         )
