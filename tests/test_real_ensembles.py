@@ -97,3 +97,35 @@ def test_posterior_draws_from_arviz(shared, command):
     with h5py.File(path) as file:
         loss = -np.log(np.exp(file["log_likelihood/obs"][()]).mean((0, 1))).mean()
     assert report.decomposition.log_loss.ensemble_loss == pytest.approx(loss)
+
+
+@pytest.mark.parametrize(
+    ("task", "loss", "out_of_fold", "test"),
+    [
+        ("binary_class", "log_loss", 0.046969, 0.044881),
+        ("multi_class", "log_loss", 0.260938, 0.235228),
+        ("regression", "squared_loss", 28.743658, 23.428392),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_columns_that_carry_the_name_of_their_model(shared, task, loss, out_of_fold, test):
+    folder = shared / "data/public/stacking_oof_test" / task / "data"
+    for rows, labels, expected in ("all_fold", "target", out_of_fold), ("test", "label_test", test):
+        files = folder / f"output/temp/v?_stage1_{rows}.csv"
+        scores = pacdiag.score(pacdiag.load(files, labels=folder / f"input/{labels}.csv"))
+        found = pacdiag.decompose(scores, loss=loss.removesuffix("_loss"))
+        assert len(found.member_losses) == 6
+        assert found.ensemble_loss == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("task", "uniform", "best"),
+    [("marketing", 0.955967, 0.947410), ("high_school_biology", 1.229201, 1.218085)],
+)
+def test_prompts_as_members(shared, task, uniform, best):
+    found = pacdiag.decompose(
+        pacdiag.score(pacdiag.load(shared / f"data/public/mmlu_10_prompts/{task}_*"))
+    )
+    assert (found.ensemble_loss, min(found.member_losses)) == pytest.approx(
+        (uniform, best), abs=1e-6
+    )

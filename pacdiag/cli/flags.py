@@ -56,7 +56,7 @@ def add_load_flags(parser: argparse.ArgumentParser) -> None:
         "--member-axis",
         type=int,
         metavar="AXIS",
-        help="the axis of a stack that holds the members; 1 if each column of a table is a member",
+        help="the axis of a stack that holds the members; for a table, 0 is rows and 1 is columns",
     )
     add(
         "--groups",
@@ -73,11 +73,14 @@ def add_load_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--key",
         action="append",
-        help="the predictions' array or column; may be repeated, or a pattern such as 'prob_*'",
+        help="the predictions' array or column; may be repeated, a pattern such as 'prob_*', a "
+        "template such as '{member}_prob_{class}', or a member's columns, as in rf=a,b,c",
     )
     add("--labels-key", action="append", metavar="KEY", help="the labels' array or column")
-    add("--id-key", metavar="KEY", help="the column by which rows are joined; '' for none")
+    add("--ignore-key", action="append", metavar="KEY", help="an array or column to leave out")
+    add("--id-key", metavar="KEY", help="the column, or a,b, to join rows by; '' for none")
     add("--member-key", metavar="KEY", help="the column that names each row's member")
+    add("--class-key", metavar="KEY", help="the column that names each row's class")
     add("--encoding", metavar="NAME", help="of the text files, if not Unicode, such as cp1251")
     add("--separator", type=_separator, metavar="SIGN", help="between cells: , ; | tab or space")
     add(

@@ -1,6 +1,6 @@
 """``load``: files and DataFrames become one pool of members with one set of labels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, cast
@@ -30,6 +30,7 @@ from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.groups import declared_groups
 from pacdiag.files.roles.inference import check_not_binary_stack
 from pacdiag.files.roles.layouts import ColumnLayout
+from pacdiag.files.roles.named_columns import spelled_out
 from pacdiag.files.unpredicted import assign_and_read
 from pacdiag.files.unused_options import unused_option_notes
 from pacdiag.predictions.assemble import assemble
@@ -47,10 +48,12 @@ def load(
     groups: Any = None,
     ignore_label: Any = None,
     ignore_prediction: float | None = None,
-    key: str | Sequence[str] | None = None,
+    key: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
     labels_key: str | Sequence[str] | None = None,
-    id_key: str | None = None,
+    ignore_key: str | Sequence[str] | None = None,
+    id_key: str | Sequence[str] | None = None,
     member_key: str | None = None,
+    class_key: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -78,7 +81,7 @@ def load(
         The number of classes, or their names in column order.
     member_axis : int, optional
         Says that every array is a stack, with the members along this axis. For a table, 1 says
-        that each column is a member.
+        that each column is a member, and 0 that each row is.
     groups : str, path or array, optional
         Ids of the rows that belong together, or the column, key or file that holds them.
     ignore_label : optional
@@ -88,10 +91,15 @@ def load(
         of rows that no fold predicted. An empty cell is NaN.
     key, labels_key : str or list of str, optional
         The arrays or columns of the predictions and of the labels, if their names are not usual
-        ones. Columns may be given as a pattern, such as ``"prob_*"``.
-    id_key, member_key : str, optional
-        Likewise, the column by which rows are joined, and the one that names each row's member.
-        An empty name says that there is no such column.
+        ones. Columns may be given as a pattern, such as ``"prob_*"``. ``key`` may also say which
+        member and class each column is of, as ``"{member}_prob_{class}"`` and
+        ``{"rf": ["a", "b"], "knn": ["c", "d"]}`` do.
+    ignore_key : str or list of str, optional
+        The arrays or columns that are neither predictions nor labels, such as features.
+    id_key, member_key, class_key : str, optional
+        Likewise, the column by which rows are joined, and those that name each row's member and
+        class in a long table. An empty name says that there is no such column, and ``id_key``
+        may list several.
     encoding : str, optional
         The encoding of every text file, such as ``"cp1251"``. By default, text that is not Unicode
         is read as cp1252, with a note.
@@ -118,9 +126,10 @@ def load(
     if kind is not None:
         check_choice("kind", kind, KINDS)
     _check_type("member_axis", member_axis, Integral, "a whole number")
-    for option, name in ("id_key", id_key), ("member_key", member_key):
+    for option, name in ("member_key", member_key), ("class_key", class_key):
         _check_type(option, name, str, "a name")
-    for option, names in ("key", key), ("labels_key", labels_key):
+    by_option = {"key": key, "labels_key": labels_key, "ignore_key": ignore_key, "id_key": id_key}
+    for option, names in by_option.items():
         _check_type(option, names, Iterable, "a name or a list of names")
     placeholder = read_placeholder(ignore_prediction)
     options = Options(
@@ -130,10 +139,12 @@ def load(
         classes=read_classes(classes),
         member_axis=member_axis,
         ignore_label=ignore_label,
-        keys=_listed(key),
+        keys=spelled_out(key) if isinstance(key, Mapping) else _listed(key),
         labels_keys=_listed(labels_key),
-        id_key=id_key,
+        ignored_keys=_listed(ignore_key),
+        id_key=None if id_key is None else ",".join(_listed(id_key)),
         member_key=member_key,
+        class_key=class_key,
         file_options=FileOptions(
             encoding=encoding, separator=separator, decimal=decimal, quotes=quotes, lists=lists
         ),
@@ -163,10 +174,12 @@ def load(
         classes = class_names
     if len(members) == 1 and classes is None and member_axis is None:
         check_not_binary_stack(members[0].values, truth, members[0].where)
-    warnings += order_warnings(assigned, id_key)
+    warnings += order_warnings(assigned, options.id_key)
     for source, roles in assigned:
         numeric = *roles.labels, *roles.predictions, *roles.companions
         warnings += guessed_mark_warnings(source.file, numeric)
+        tables = (layout for layout in roles.layouts if isinstance(layout, ColumnLayout))
+        warnings += [warning for layout in tables for warning in layout.warnings]
 
     notes += [*_unused_notes(assigned), *unused_option_notes(assigned, options)]
     predictions = assemble(

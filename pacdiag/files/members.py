@@ -1,7 +1,7 @@
 """Reading the members from the arrays of a file, or from the columns of a table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,12 @@ from pacdiag.files.formats.table import Table
 from pacdiag.files.roles.arrays import ArrayLayout
 from pacdiag.files.roles.assign import Roles
 from pacdiag.files.roles.given import Input, KnownLabels, Options
+from pacdiag.files.roles.ids import is_counter
 from pacdiag.files.roles.inference import Where, infer_kind
 from pacdiag.files.roles.label_columns import as_class_names
 from pacdiag.files.roles.layouts import ColumnLayout
+from pacdiag.files.roles.spelling import column_order
+from pacdiag.files.roles.templates import varying_parts
 from pacdiag.predictions.arrays import as_array, as_member, split_members
 from pacdiag.predictions.shapes import split_scales
 
@@ -27,7 +30,11 @@ _KIND_WORDS = {"probs": "probabilities", "means": "regression means", "votes": "
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """``evidence`` says why the kind was inferred, and is None if it was given or named."""
+    """One member's values, and where they came from.
+
+    ``evidence`` says why the kind was inferred, and is None if it was given or named. ``columns``
+    is empty for an array. A single column of scores is of the second of its ``classes``.
+    """
 
     where: Where
     kind: Kind
@@ -35,6 +42,7 @@ class Member:
     scales: Array | None
     evidence: str | None
     classes: Sequence[Any] | None
+    columns: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -68,13 +76,19 @@ def read_members(
         else:
             assert isinstance(file, Table)
             file = file.overwriting(labels.ignored)
-            block = _read_columns(file, layout, source.name, options, labels)
+            if layout.rows_are_members:
+                block = _read_rows(file, layout, source.name, _example_order(layout, assigned))
+            else:
+                block = _read_columns(file, layout, source.name, options, labels)
         members += _members_of(block, file, layout, labels, is_alone=len(layouts) == 1)
 
     without_scales = [member.name for member in members if member.scales is None]
+    if without_scales and options.keys and options.kind:
+        return [replace(member, scales=None) for member in members]
     if 0 < len(without_scales) < len(members):
         raise InputError(
-            f"Some members have scales, but not {some(without_scales)}. Give all or none.",
+            f"Some members have scales, but not {some(without_scales)}. Give all or none. To read "
+            "only the means, name them with key= (--key) and pass kind='means' (--kind means).",
             code="missing_scales",
             member=without_scales[0],
         )
@@ -103,6 +117,8 @@ def _read_columns(
     for keys in layout.members:
         if len(keys) > 1:
             arrays.append(_side_by_side([table.columns[key].values for key in keys]))
+        elif keys[0] in layout.negated:
+            arrays.append(-table.numbers(keys[0]))
         elif layout.kind in ("votes", None) and (labels.are_text or labels.seen is None):
             # Votes name their classes as the labels do.
             column = as_class_names(table.columns[keys[0]], labels.numerals, options.ignore_label)
@@ -110,6 +126,40 @@ def _read_columns(
         else:
             arrays.append(table[keys[0]])
     return _Block(name, str(table), arrays, layout.member_names, layout.classes)
+
+
+def _read_rows(table: Table, layout: ColumnLayout, name: str, keys: Sequence[str]) -> _Block:
+    """Make a member of each row, named by the first column of text that tells the rows apart."""
+    columns = [-table[key] if key in layout.negated else table[key] for key in keys]
+    texts = (column for column in table.columns.values() if column.is_text)
+    names = next((c.text.cells() for c in texts if c.n_distinct == table.n_rows), None)
+    part_names = names or [str(row) for row in range(table.n_rows)]
+    return _Block(name, str(table), list(np.column_stack(columns)), part_names, None)
+
+
+def _example_order(layout: ColumnLayout, assigned: Sequence[tuple[Input, Roles]]) -> list[str]:
+    """Return a turned table's columns in the order of the labels' ids, or of the first table."""
+    (keys,) = layout.members
+    layouts = (one for _, roles in assigned for one in roles.layouts)
+    wanted = next(list(one.members[0]) for one in layouts if isinstance(one, ColumnLayout))
+    for source, roles in assigned:
+        if not source.holds_predictions:
+            for key in *roles.ids, *roles.unused:
+                column = source.file.column(key)
+                if column.n_distinct == column.n_rows == len(keys) and not is_counter(column):
+                    wanted = list(map(str, column.as_spelled()))
+    for names in keys, varying_parts(keys):
+        if order := column_order(names, wanted):
+            return [keys[j] for j in order]
+    if order := column_order(varying_parts(keys), varying_parts(wanted)):
+        return [keys[j] for j in order]
+    raise InputError(
+        f"The columns {some(keys)} are not named as the examples {some(wanted)} are. Give each "
+        "example one name in all files, or give labels= (--labels) without ids, in the order of "
+        "the columns.",
+        code="ids_differ",
+        ids=tuple(wanted[:3]),
+    )
 
 
 def _side_by_side(columns: Sequence[Array]) -> Array:
@@ -135,14 +185,24 @@ def _members_of(
     for m, (name, values) in enumerate(zip(names or [block.name], block.arrays, strict=True)):
         place = f"{block.place}, member {name!r}" if names else block.place
         where = Where(name, str(file.path), place)
-        kind, evidence = (layout.kind, None) if layout.kind else infer_kind(values, labels, where)
+        columns: tuple[str, ...] = ()
+        classes = block.classes
+        if isinstance(layout, ColumnLayout) and not layout.rows_are_members:
+            columns = layout.members[m]
+            if classes and columns[0] in layout.of_first_class:
+                classes = classes[::-1]
+        kind, evidence = layout.kind, None
+        if kind is None:
+            kind, evidence = infer_kind(values, labels, where, file, columns)
         if kind == "means" and labels.values is not None and np.array_equal(values, labels.values):
-            problem = "it equals the labels, so it is no prediction. Leave it out."
+            problem = (
+                "it equals the labels, so it is no prediction. Leave out its file, or name the "
+                "other columns or arrays with key= (--key)."
+            )
             raise where.error(problem, "equals_labels")
         has_scales = kind == "means" and len(scales) == len(block.arrays)
-        yield Member(
-            where, kind, values, scales[m] if has_scales else None, evidence, block.classes
-        )
+        own_scales = scales[m] if has_scales else None
+        yield Member(where, kind, values, own_scales, evidence, classes, columns)
 
 
 def _read_scales(

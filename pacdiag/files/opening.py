@@ -23,6 +23,7 @@ from pacdiag.files.lookups import has_named_rows
 from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.ids import member_keys, row_names
 from pacdiag.files.roles.label_columns import submitted_column
+from pacdiag.files.roles.long_tables import one_row_per_example
 from pacdiag.files.tool_outputs import open_predictions, settle_tool_outputs
 from pacdiag.predictions.limits import check_limit
 from pacdiag.predictions.named_axes import check_one_order
@@ -109,7 +110,10 @@ def _open_members(given: Sequence[_Given], options: Options, notes: list[Note]) 
             for part in _split_by_member(file, options.member_key, notes):
                 steps = (name, file.part, part.name) if len(given) > 1 else (file.part, part.name)
                 full_name = "/".join(filter(None, steps)) or name
-                yield replace(part, name=full_name, is_named=bool(given_name))
+                held = part.file
+                if isinstance(held, Table):
+                    held = one_row_per_example(held, options)
+                yield replace(part, file=held, name=full_name, is_named=bool(given_name))
 
 
 def _check_named_as_member(path: Path) -> None:

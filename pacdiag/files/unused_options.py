@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pacdiag._notes import Note
+from pacdiag._notes import Note, with_code
 from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.registry import is_text_suffix
@@ -12,6 +12,7 @@ from pacdiag.files.roles.arrays import ArrayLayout
 from pacdiag.files.roles.assign import Roles
 from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.layouts import ColumnLayout
+from pacdiag.files.roles.named_columns import assigns_roles
 
 
 def unused_option_notes(assigned: Sequence[tuple[Input, Roles]], options: Options) -> list[Note]:
@@ -23,14 +24,19 @@ def unused_option_notes(assigned: Sequence[tuple[Input, Roles]], options: Option
 
 
 def _unused(assigned: Sequence[tuple[Input, Roles]], options: Options) -> Iterator[tuple[str, str]]:
+    tables = [source.file for source, _ in assigned if isinstance(source.file, Table)]
+    if options.class_key and not any(with_code(table.notes, "class_column") for table in tables):
+        yield "class_key", "none of the files of predictions is a table"
     for option, names, role, meaning in (
         ("key", options.keys, "predictions", "gives the predictions"),
         ("labels_key", options.labels_keys, "labels", "gives the labels"),
+        ("ignore_key", options.ignored_keys, "unused", "is left out"),
         ("id_key", [options.id_key], "ids", "names the rows"),
         ("member_key", [options.member_key], "members", "names the member of each row"),
     ):
         for name in filter(None, names):  # an empty name says that there is no such column
-            if not any(
+            is_template = option == "key" and any(assigns_roles(one, [name]) for one in tables)
+            if not is_template and not any(
                 set(source.file.matching(name)) & set(getattr(roles, role))
                 for source, roles in assigned
             ):
@@ -61,5 +67,5 @@ def _unused_by_readers(files: Sequence[ArrayFile], given: FileOptions) -> Iterat
 
 def _has_members_on(axis: int, layout: ArrayLayout | ColumnLayout) -> bool:
     if isinstance(layout, ColumnLayout):
-        return axis in (1, -1)
+        return True  # a table has its members in rows or in columns, as the option says
     return layout.member_axis == axis

@@ -99,13 +99,17 @@ class Table(ArrayFile):
         return keys
 
     def matching(self, wanted: str) -> list[str]:
-        """Return the columns of this name, in any case, or of a pattern such as ``prob_*``."""
+        """Return the columns of a name in any case, a pattern such as ``p_*`` or a list ``a,b``."""
         if wanted in self:
             return [wanted]
         pattern = cells.folded(wanted)
         if pattern in self.by_folded_name:
             return list(self.by_folded_name[pattern])
-        return [key for key in self if fnmatchcase(cells.folded(key), pattern)]
+        matches = [key for key in self if fnmatchcase(cells.folded(key), pattern)]
+        if matches or "," not in wanted:
+            return matches
+        parts = list(map(self.matching, wanted.split(",")))
+        return [key for part in parts for key in part] if all(parts) else []
 
     def take(self, rows: Array, title: str | None = None) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}

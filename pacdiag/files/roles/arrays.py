@@ -59,13 +59,14 @@ def prediction_keys(source: Input, options: Options) -> list[str]:
     if any(map(usual_names.is_posterior, file)):
         # These are named after the observed variable, which is often `y`.
         return [_only(file, [*file], "Choose one with key= (--key).")]
-    if keys := _usual_keys(file, options.kind):
+    if keys := _usual_keys(file, options):
         return keys
 
     # What is left may be numpy.savez(file, resnet=a, vit=b, labels=y).
+    free = source.keys_besides(*group_keys(source, options), *options.labels_keys)
     rest = [
         key
-        for key in source.keys_besides(*group_keys(source, options), *options.labels_keys)
+        for key in options.not_ignored(file, free)
         if file.shape(key) and usual_names.may_be_member(key) and not usual_names.is_id(key)
     ]
     if len({(file.shape(key), usual_names.split_of(key)) for key in rest}) != 1:
@@ -78,16 +79,17 @@ def prediction_keys(source: Input, options: Options) -> list[str]:
     return rest if file.is_ordered else sorted(rest, key=usual_names.natural)
 
 
-def _usual_keys(file: ArrayFile, kind: Kind | None) -> list[str]:
+def _usual_keys(file: ArrayFile, options: Options) -> list[str]:
+    kind, held = options.kind, options.not_ignored(file, file)
     preferred = [usual_names.PREDICTIONS[kind], usual_names.PREDICTIONS[None]] if kind else []
     for usual in (*preferred, *usual_names.PREDICTIONS.values()):
-        if not (keys := [key for key in file if usual_names.plain(key) in usual]):
+        if not (keys := [key for key in held if usual_names.plain(key) in usual]):
             continue
         folders, splits = set(map(_folder, keys)), set(map(usual_names.split_of, keys))
         if len(folders) == len(keys) > 1 and len(splits) == 1:  # resnet/logits, vit/logits
             return sorted(keys, key=usual_names.natural)
         key = _only(file, keys, _CHOOSE)
-        if numbered := list(filter(re.compile(re.escape(key) + r"[_-]?[0-9]+").fullmatch, file)):
+        if numbered := list(filter(re.compile(re.escape(key) + r"[_-]?[0-9]+").fullmatch, held)):
             raise InputError(
                 f"{file}: it holds {some([key, *numbered])}. {_CHOOSE}",
                 code="ambiguous_predictions",

@@ -8,6 +8,7 @@ from pacdiag.files.roles.given import Input, KnownLabels, Options
 from pacdiag.files.roles.groups import checked_keys, free_keys, group_keys
 from pacdiag.files.roles.label_columns import label_columns
 from pacdiag.files.roles.layouts import ColumnLayout, column_layout
+from pacdiag.files.roles.long_tables import check_no_member_column
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,12 @@ def assign_roles(
         labels = dict.fromkeys(label_columns(source, file, options))
         if source.holds_predictions:
             table = file.overwriting(known_labels.ignored)
-            rest = [key for key in free if key not in labels]
+            rest = [key for key in options.not_ignored(file, free) if key not in labels]
             layouts.append(layout := column_layout(table, rest, options, known_labels))
             predictions += [key for keys in layout.members for key in keys]
-            companions += layout.scales
+            companions += layout.scales if len(layout.scales) == len(layout.members) else ()
+            if is_only_file and len(layout.members) == 1 and not layout.rows_are_members:
+                check_no_member_column(file, rest, options)
     else:
         labels = dict.fromkeys(label_keys(source, options))
         if source.holds_predictions:

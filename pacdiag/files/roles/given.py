@@ -1,6 +1,7 @@
 """What is known before any role is assigned: the user's options, and each opened file."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -23,8 +24,10 @@ class Options:
     ignore_label: Any = None
     keys: tuple[str, ...] = ()
     labels_keys: tuple[str, ...] = ()
+    ignored_keys: tuple[str, ...] = ()
     id_key: str | None = None
     member_key: str | None = None
+    class_key: str | None = None
     file_options: FileOptions = field(default_factory=FileOptions)
 
     @cached_property
@@ -34,6 +37,11 @@ class Options:
             os.path.expanduser(self.groups)
         )
         return self.groups if is_key else None
+
+    def not_ignored(self, file: ArrayFile, keys: Iterable[str]) -> list[str]:
+        """Return the keys that ``ignore_key`` does not name. A file need not have those it does."""
+        ignored = {key for name in self.ignored_keys for key in file.matching(name)}
+        return [key for key in keys if key not in ignored]
 
 
 @dataclass(frozen=True, eq=False)

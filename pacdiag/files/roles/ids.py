@@ -19,6 +19,9 @@ from pacdiag.files.formats.table import Table
 
 _ID_NAME = re.compile(r"(.+_)?id_.+|row|key|sample|example|image|img")
 _RANK_NAME = re.compile(r"(^|_)(rank|ranking|order|position|percentile)(_|$)")
+_STEP_NAME = re.compile(
+    r"(token_|word_)?(pos|position|offset|number)|t|step|time|timestamp|date|ds|cutoff|horizon"
+)
 _EXACT_FLOATS = 2**53
 _LEAST_MEMBER_ROWS = 10
 
@@ -176,7 +179,27 @@ def _named_ids(files: Sequence[ArrayFile], id_key: str | None) -> Ids:
             code="no_shared_ids",
         )
     chosen = {i: [keys[name] for name in shared or keys] for i, keys in named.items()}
-    return Ids.of(files, chosen, some([first[name] for name in shared or first]))
+    ids = Ids.of(files, chosen, some([first[name] for name in shared or first]))
+    return _with_steps(files, ids) if id_key is None else ids
+
+
+def _with_steps(files: Sequence[ArrayFile], ids: Ids) -> Ids:
+    """Add a token's position or a forecast's date, if ids repeat and the rows need that to join."""
+    lead = next(iter(ids.keys))
+    steps = [
+        key
+        for key in files[lead]
+        if _STEP_NAME.fullmatch(usual_names.plain(key))
+        and all(isinstance(files[i], Table) and key in files[i] for i in ids.keys)
+    ]
+    if not steps or len(ids.keys) < 2 or len(set(ids.values[lead])) == len(ids.values[lead]):
+        return ids
+    keys = {i: [*own, *steps] for i, own in ids.keys.items()}
+    longer = Ids.of(files, keys, some(keys[lead]))
+    rows = set(longer.values[lead])
+    is_unique = len(rows) == len(longer.values[lead])
+    do_match = is_unique and all(rows <= set(own) for own in longer.values.values())
+    return longer if do_match and not longer.are_equal else ids
 
 
 def _index_ids(files: Sequence[ArrayFile]) -> Ids:

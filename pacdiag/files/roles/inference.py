@@ -1,12 +1,17 @@
 """What a file's array holds, inferred only where one reading fits."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._types import CLASS_SCORES, Array, Kind
+from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.array_file import ArrayFile
+from pacdiag.files.formats.table import Table
+from pacdiag.files.roles.advice import option
+from pacdiag.files.roles.evidence import CLEAR, rise
 from pacdiag.files.roles.given import KnownLabels
 from pacdiag.predictions.values import (
     are_whole,
@@ -41,6 +46,8 @@ def is_stacked(
     if shape[1:] in ((), (1,)):
         return False
     may_have_classes = kind is None or kind in CLASS_SCORES
+    if n is None and not (len(shape) == 2 and may_have_classes):
+        _check_not_turned(file, key)
     if len(shape) == 2 and may_have_classes:
         if shape == (n, n) and is_alone:
             raise InputError(
@@ -60,6 +67,26 @@ def is_stacked(
     return True
 
 
+def _check_not_turned(file: ArrayFile, key: str) -> None:
+    """Refuse a stack that starts with the examples, as the ids or names beside it show."""
+    shape = file.shape(key)
+    for other in file:
+        name, own_shape = usual_names.plain(other), file.shape(other)
+        if name in usual_names.NAMES or name in ("draw", "draws"):
+            is_turned = own_shape == shape[1:2] != shape[:1]
+        else:
+            is_of_examples = usual_names.is_id(other) or name in usual_names.GROUPS
+            is_turned = is_of_examples and len(shape) == 2 and own_shape == shape[:1] != shape[1:]
+        if is_turned:
+            raise InputError(
+                f"{file.place(key)}: beside {other!r}, of shape {own_shape}, the shape {shape} "
+                f"seems to start with the examples. If so, pass {option('member_axis', 1)}; if it "
+                f"starts with the members, {option('member_axis', 0)}.",
+                code="swapped_axes",
+                file=str(file.path),
+            )
+
+
 def check_not_binary_stack(array: Array, labels: Array | None, where: Where) -> None:
     """Refuse one model's many classes, if they may as well be many models' two."""
     if labels is None or labels.ndim > 1 or labels.dtype.kind == "U":
@@ -75,8 +102,13 @@ def check_not_binary_stack(array: Array, labels: Array | None, where: Where) -> 
         )
 
 
-def infer_kind(member: Array, known: KnownLabels, where: Where) -> tuple[Kind, str]:
-    """Return the kind of one member's numbers and the evidence for it, or refuse."""
+def infer_kind(
+    member: Array, known: KnownLabels, where: Where, file: ArrayFile, columns: Sequence[str]
+) -> tuple[Kind, str]:
+    """Return the kind of one member's numbers and the evidence for it, or refuse.
+
+    The ``file``, and the member's ``columns`` in it, serve only to word the advice.
+    """
     labels, seen = known.values, known.seen
     if member.dtype.kind == "U":
         return "votes", "they are text"
@@ -87,12 +119,14 @@ def infer_kind(member: Array, known: KnownLabels, where: Where) -> tuple[Kind, s
         if not ((rows < 0) | (rows > 1)).any():
             return "probs", "they lie between 0 and 1"
     if rows.ndim == 2 and rows.shape[1] > 1:
-        return _class_scores(rows, where)
+        if inferred := _class_scores(rows, where):
+            return inferred
+        raise _unclear_scores(rows, where, "" if seen is not None else _name_labels(file, columns))
 
     if seen is None:
         raise where.error(
-            "one number an example and no labels. Give the labels with labels= (--labels), or "
-            "say that these are log-likelihoods with kind= (--kind log_likelihoods).",
+            f"one number per example, and no labels. {_name_labels(file, columns)}If these are "
+            f"log-likelihoods, which need none, pass {option('kind', 'log_likelihoods')}.",
             "needs_labels",
         )
     if not are_whole(seen):
@@ -101,14 +135,42 @@ def infer_kind(member: Array, known: KnownLabels, where: Where) -> tuple[Kind, s
         return "votes", "they are integers"
     if len(seen) <= 2 and not ((rows < 0) | (rows > 1)).any():
         return "probs", "there are two classes and one column between 0 and 1, taken as class 1"
+    if are_whole(rows):
+        likely = "votes"
+    elif (rows <= 0).all() and not (seen.dtype.kind in "if" and (seen <= 0).all()):
+        likely = "log_likelihoods"
+    else:
+        likely = "logits" if len(seen) <= 2 else "means"
     raise where.error(
-        "one number an example may be a regression mean, a binary logit, a vote or a "
-        "log-likelihood. Say which with kind= (--kind means, logits, votes or log_likelihoods).",
+        "one number per example may be a regression mean, a binary logit, a vote or a "
+        f"log-likelihood. Say which, as in {option('kind', likely)}. The kinds are means, logits, "
+        "votes and log_likelihoods.",
         "ambiguous_kind",
     )
 
 
-def _class_scores(rows: Array, where: Where) -> tuple[Kind, str]:
+def _name_labels(file: ArrayFile, columns: Sequence[str]) -> str:
+    """Say how to give the labels, with the column that is most likely to hold them."""
+    inside = "labels_key= (--labels-key)"
+    if isinstance(file, Table):
+        others = (key for key in file if key not in columns and not usual_names.is_bookkeeping(key))
+        sizes = {key: file.columns[key].n_distinct for key in others}
+        few = [key for key, size in sizes.items() if 1 < size <= max(2, len(columns))]
+        # A column that is called a prediction holds votes, and no labels.
+        for key in few if columns else ():
+            values = file.columns[key].values
+            if (
+                "pred" not in key.lower()
+                and abs(rise(file[columns[0]], values == values[0])) > CLEAR
+            ):
+                inside = option("labels_key", key)
+                break
+    elif "" in file:
+        return "Give the labels with labels= (--labels). "
+    return f"Name the labels with {inside}, or give their file with labels= (--labels). "
+
+
+def _class_scores(rows: Array, where: Where) -> tuple[Kind, str] | None:
     rows = rows[~np.isnan(rows).any(axis=1)]
     if not are_whole(rows):  # among scores, rows of zeros are those that no fold predicted
         rows = rows[rows.any(axis=1)]
@@ -119,12 +181,18 @@ def _class_scores(rows: Array, where: Where) -> tuple[Kind, str]:
     outside = ((rows < -0.01) | (rows > 1.01)).any(axis=1)
     if (rows < 0).any() and outside.mean() >= 0.5:
         return "logits", "some are negative"
+    return None
+
+
+def _unclear_scores(rows: Array, where: Where, name_labels: str) -> InputError:
+    rows = rows[~np.isnan(rows).any(axis=1)]
     sums = rows.sum(axis=1)
-    raise where.error(
+    return where.error(
         f"the values run from {rows.min():.3g} to {rows.max():.3g} and the rows sum to "
         f"between {sums.min():.3g} and {sums.max():.3g}, so they are not probabilities that sum "
-        "to 1, and not clearly logits. If they are logits, pass kind= (--kind logits). If each "
-        "column is a member, pass member_axis=1 (--member-axis 1). If each column is a label of "
-        "its own (multi-label), give labels= (--labels) with as many columns of 0 and 1.",
+        f"to 1, and not clearly logits. {name_labels}If they are logits, pass "
+        f"{option('kind', 'logits')}. If each column is a member, pass {option('member_axis', 1)}. "
+        "If each column is a label of its own (multi-label), give labels= (--labels) with as many "
+        "columns of 0 and 1.",
         "ambiguous_kind",
     )

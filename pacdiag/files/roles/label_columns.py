@@ -37,11 +37,12 @@ def are_flags(column: Column) -> bool:
 
 def label_columns(source: Input, table: Table, options: Options) -> dict[str, str]:
     """Return the column of the labels, or those of one-hot or multi-label rows, with names."""
-    free = free_keys(source, options)
+    free = options.not_ignored(table, free_keys(source, options))
     if source.purpose == "groups" or (source.holds_predictions and submitted_column(free)):
         return {}
     if not options.labels_keys:
-        keys = _usual_columns(table, free)
+        # Among predictions, `LABEL_0, LABEL_1` with fractions are scores and no one-hot labels.
+        keys = _usual_columns(table, free, may_have_fractions=not source.holds_predictions)
         if not keys and not source.holds_predictions:
             keys = _only_candidates(table, free)
     elif source.holds_predictions and not any(map(table.matching, options.labels_keys)):
@@ -51,7 +52,7 @@ def label_columns(source: Input, table: Table, options: Options) -> dict[str, st
     return without_family_word(keys, [_LABEL_WORDS, "y"])
 
 
-def _usual_columns(table: Table, free: Sequence[str]) -> list[str]:
+def _usual_columns(table: Table, free: Sequence[str], may_have_fractions: bool) -> list[str]:
     keys = [key for key in free if usual_names.is_label(key)]
     if not keys and {"obs", "pred"} <= set(free):  # as R's caret names them
         keys = ["obs"]
@@ -65,6 +66,8 @@ def _usual_columns(table: Table, free: Sequence[str]) -> list[str]:
             keys=tuple(keys),
         )
     marked = family([key for key in free if usual_names.plain(key) != "votes"], _LABEL_WORDS)
+    if not may_have_fractions and any(table.columns[key].has_fractions for key in marked):
+        return keys
     # `true_train` has a label's name, and may yet be one of a family, for the class "train".
     is_family = len(marked) > 1 and set(keys) <= set(marked)
     if is_family and (not keys or all(are_flags(table.columns[key]) for key in marked)):

@@ -1,27 +1,28 @@
-"""Whether each column of predictions is a class or a member."""
+"""How a table's columns make members: the one reading that accounts for their names and values."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from pacdiag._errors import InputError
 from pacdiag._notes import Note
-from pacdiag._types import CLASS_SCORES, Array, Kind
-from pacdiag._words import some
+from pacdiag._types import CLASS_SCORES, Kind
+from pacdiag._words import count, some
 from pacdiag.files.formats import usual_names
-from pacdiag.files.formats.cells import folded
 from pacdiag.files.formats.table import Table
+from pacdiag.files.roles import class_columns, companions, member_columns
+from pacdiag.files.roles.advice import naming, option
+from pacdiag.files.roles.class_names import ClassColumns, known_names, name_classes
+from pacdiag.files.roles.evidence import Sample
 from pacdiag.files.roles.given import KnownLabels, Options
-from pacdiag.files.roles.prediction_columns import kind_of, prediction_columns
-from pacdiag.files.roles.spelling import are_among, class_values, family, polarity, spelled
-from pacdiag.predictions.values import are_whole, mostly_probabilities, sample_rows
+from pacdiag.files.roles.named_columns import Cell, assigns_roles, named_members
+from pacdiag.files.roles.prediction_columns import Chosen, kind_of, prediction_columns
+from pacdiag.files.roles.spelling import are_among, column_order
+from pacdiag.files.roles.templates import by_template, numbers_in, shared_ends
 
-_SCALE_WORDS = r"scales?|stddev|stds?|sd|sigma"
+#: The columns in which samplers number their draws, or give their density.
+_OF_DRAWS = ("draw", "chain", "iteration", "lp")
+_INDEXED = re.compile(r".+(\.[0-9]+|\[[0-9]+\])")
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,14 @@ class ColumnLayout:
         What the numbers are, if the user or the names say so.
     member_names : tuple of str
         Empty if the table is one member, which is named after the file.
+    classes : sequence or None
+        A member's single column is of the second of these, unless it is in ``of_first_class``.
     scales : tuple of str
         The columns of standard deviations. They count if every member has one.
+    negated : frozenset of str
+        The columns that hold log-likelihoods with a minus sign.
+    rows_are_members : bool
+        Whether the table is turned. Then ``members`` has one entry: the column of each example.
     """
 
     members: tuple[tuple[str, ...], ...]
@@ -46,225 +53,252 @@ class ColumnLayout:
     member_names: tuple[str, ...] = ()
     classes: Sequence[Any] | None = None
     scales: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class _Predictions:
-    """The columns of predictions, with the class or member that each names, and their setting."""
-
-    table: Table
-    names_by_key: Mapping[str, str]
-    other_keys: Sequence[str]
-    options: Options
-    labels: KnownLabels
-
-    @cached_property
-    def keys(self) -> tuple[str, ...]:
-        return tuple(self.names_by_key)
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        return tuple(self.names_by_key.values())
-
-    @cached_property
-    def kind(self) -> Kind | None:
-        return self.options.kind or kind_of(self.keys)
-
-    @cached_property
-    def are_list_entries(self) -> bool:
-        return all(self.table.columns[key].is_list_entry for key in self.keys)
-
-    def values(self, key: str) -> Array:
-        return self.table.columns[key].values
-
-    def sample(self, keys: Sequence[str]) -> Array:
-        return np.column_stack([sample_rows(self.values(key)) for key in keys])
-
-    def classes_named(self, names: Sequence[str]) -> list[Any] | None:
-        listed = self.options.classes.values
-        are_positions = self.are_list_entries and all(map(str.isdecimal, names))
-        if are_positions and listed and len(listed) == len(names):
-            return list(listed)  # a list follows classes=, as an array does
-        return class_values(names, self.labels.numerals)
+    of_first_class: frozenset[str] = frozenset()
+    negated: frozenset[str] = frozenset()
+    rows_are_members: bool = False
+    warnings: tuple[Note, ...] = ()
 
 
 def column_layout(
     table: Table, free: Sequence[str], options: Options, labels: KnownLabels
 ) -> ColumnLayout:
-    """Return how the ``free`` columns make members, or refuse if two readings fit."""
-    names_by_key = prediction_columns(table, free, options, labels)
-    other_keys = [key for key in free if key not in names_by_key]
-    predictions = _Predictions(table, names_by_key, other_keys, options, labels)
-    keys, names, kind = predictions.keys, predictions.names, predictions.kind
-    are_numbers = any(table.columns[key].holds_numbers for key in keys)
-    if are_numbers:
-        for key in keys:
-            table.numbers(key)  # a faulty cell is refused before it can mislead what follows
+    """Return how the ``free`` columns make members, or refuse if two readings fit, or none."""
+    sample = Sample(table, labels)
+    if assigns_roles(table, options.keys):
+        return _as_assigned(sample, free, options)
+    chosen = prediction_columns(sample, free, options)
+    _check_cells(chosen)
+    if _rows_are_members(chosen):
+        return _turned(chosen)
 
-    if len(keys) == 1:
-        return _one_column(predictions)
-    if are_numbers:
-        _check_not_ranked(predictions)
-        if layout := _members_by_classes(predictions):
-            return layout
-        if _are_classes(predictions):
-            note = Note("class_columns", f"Took the columns {some(keys)} as classes.", columns=keys)
-            return ColumnLayout((keys,), kind, note, classes=predictions.classes_named(names))
-
-    scale_keys = {folded(name): key for key, name in family(other_keys, _SCALE_WORDS).items()}
-    scales = tuple(scale_keys[name] for name in map(folded, names) if name in scale_keys)
-    note = Note("member_columns", f"Took the columns {some(keys)} as members.", columns=keys)
-    return ColumnLayout(tuple((key,) for key in keys), kind, note, names, scales=scales)
-
-
-def _one_column(predictions: _Predictions) -> ColumnLayout:
-    (key,) = predictions.keys
-    _check_not_confidence(predictions, key)
-    scales = [k for k in predictions.other_keys if usual_names.plain(k) in usual_names.SCALES]
-    return ColumnLayout(
-        ((key,),),
-        predictions.kind,
-        Note("prediction_column", f"Took the predictions from the column {key!r}.", column=key),
-        classes=_binary_classes(predictions, key),
-        scales=tuple(scales),
-    )
+    is_open = not options.keys  # the columns that the user named are all predictions
+    if is_open and class_columns.may_be_classes(chosen):
+        chosen = class_columns.without_others(chosen)
+    if len(chosen.keys) > 1 and chosen.are_numbers:
+        class_columns.check_not_ranked(chosen)
+    if class_columns.may_be_classes(chosen) and (grid := class_columns.members_by_classes(chosen)):
+        layout = _by_members_and_classes(chosen, grid)
+    else:
+        if is_open and _may_have_companions(chosen):
+            chosen = chosen.only(companions.without_companions(chosen.keys, sample))
+            if _are_unexplained(chosen):
+                companions.check_no_strays(chosen.keys, sample)
+        if class_columns.may_be_classes(chosen) and class_columns.are_classes(chosen):
+            layout = _by_classes(chosen, class_columns.classes_of(chosen))
+        else:
+            if is_open and chosen.are_numbers:
+                _check_members(chosen)
+            layout = _by_members(chosen, chosen.names if len(chosen.keys) > 1 else (), {})
+    if not is_open:
+        return layout
+    if len(layout.members[0]) > 1:
+        class_columns.check_no_summaries(chosen, layout.members)
+    return replace(layout, warnings=_check_empty_columns(chosen, layout))
 
 
-def _binary_classes(predictions: _Predictions, key: str) -> list[Any] | None:
-    """A single column ``prob_spam`` says which of two classes is the positive one."""
-    name, labels = predictions.names_by_key[key], predictions.labels
-    if labels.seen is None or len(labels.seen) != 2 or predictions.options.classes.values:
-        return None
-    if predictions.kind not in (*CLASS_SCORES, None) or are_whole(predictions.values(key)):
-        return None
-    if predictions.are_list_entries or (name == key and not labels.are_text):
-        return None
-    spellings = spelled(labels.seen)
-    named = spelled(class_values([name], labels.numerals) or [name])[0]
-    if (pole := polarity(name)) is not None and not labels.are_text and labels.seen[1] == 1:
-        named = spellings[pole]
-    if named not in spellings:
-        return None
-    return list((labels.seen if named == spellings[1] else labels.seen[::-1]).tolist())
+def _check_cells(chosen: Chosen) -> None:
+    """Refuse a faulty cell before it can mislead what follows."""
+    if chosen.are_numbers:
+        for key in chosen.keys:
+            chosen.table.numbers(key)
 
 
-def _check_not_confidence(predictions: _Predictions, key: str) -> None:
-    """Refuse the probability of the predicted class, which looks like that of class 1."""
-    table, values, seen = predictions.table, predictions.values(key), predictions.labels.seen
-    if seen is None or values.dtype.kind != "f":
-        return
-    if predictions.options.kind or predictions.kind not in ("probs", None):
-        return
-    least_confidence = 0.5 if len(seen) <= 2 else 0
-    if not least_confidence <= values.min() <= values.max() <= 1:
-        return
-    for other in predictions.other_keys:
-        name = re.sub(r"^prediction(_label|_class)?$", "votes", usual_names.plain(other))
-        is_vote = name in ("votes", "predicted", *usual_names.PREDICTIONS[None])
-        column = table.columns[other]
-        if is_vote and column.n_distinct > 1 and not column.has_fractions:
-            raise InputError(
-                f"{table.place(key)}: this looks like the confidence in {other!r}. Save every "
-                f"class's probability, or take the votes with key= (--key {other}). If it is the "
-                "probability of class 1, pass kind= (--kind probs).",
-                code="confidence_column",
-                file=str(table.path),
-                column=key,
-                votes=other,
-            )
-
-
-def _check_not_ranked(predictions: _Predictions) -> None:
-    """Refuse scores that each row lists from the highest down, with their classes beside them."""
-    table, keys = predictions.table, predictions.keys
-    beside = [key for key in predictions.other_keys if re.search(r"(?i)label|class", key)]
-    if len(beside) < len(keys):
-        return
-    if all((left >= right).all() for left, right in pairwise(map(predictions.values, keys))):
-        raise InputError(
-            f"{table}: each row lists {some(keys)} from the highest down, for the classes in "
-            f"{some(beside)}. Save a column for each class instead.",
-            code="ranked_scores",
-            file=str(table.path),
-        )
-
-
-def _members_by_classes(predictions: _Predictions) -> ColumnLayout | None:
-    """Read one column per member and class: ``rf_cat, rf_dog, knn_cat, knn_dog``."""
-    seen, kind = predictions.labels.seen, predictions.kind
-    if seen is None or predictions.options.member_axis or kind not in (*CLASS_SCORES, None):
-        return None
-    halves = {}
-    for key, name in predictions.names_by_key.items():
-        if not (match := re.fullmatch(r"(.+)[ _.]([^ _.]+)", name)):
-            return None
-        halves[key] = match.groups()
-
-    for member_side, class_side in (0, 1), (1, 0):
-        grid = {(pair[member_side], pair[class_side]): key for key, pair in halves.items()}
-        members = tuple(dict.fromkeys(member for member, _ in grid))
-        class_names = list(dict.fromkeys(name for _, name in grid))
-        if not len(members) * len(class_names) == len(grid) == len(halves):
-            return None
-        classes = predictions.classes_named(class_names) or []
-        if min(len(members), len(class_names)) < 2 or not are_among(seen, classes):
-            continue
-        keys = tuple(tuple(grid[member, name] for name in class_names) for member in members)
-        may_be_seeds = len(seen) <= 2 and not isinstance(classes[0], str)  # rf_0, rf_1, ...
-        if not may_be_seeds or mostly_probabilities(predictions.sample(keys[0])):
-            note = Note(
-                "member_and_class_columns",
-                f"Took the columns as the members {some(members)} by the classes {some(classes)}.",
-                members=members,
-                classes=tuple(map(str, classes)),
-            )
-            return ColumnLayout(keys, kind, note, members, classes)
-    return None
-
-
-def _are_classes(predictions: _Predictions) -> bool:
-    """Say whether the columns are one member's classes, or else each a member."""
-    table, names, kind = predictions.table, predictions.names, predictions.kind
-    options, labels, seen = predictions.options, predictions.labels, predictions.labels.seen
-    if options.member_axis is not None:
-        if options.member_axis not in (1, -1):
-            raise InputError(
-                f"{table}: the rows of a table are examples, so member_axis (--member-axis) can "
-                "only be 1, for a column a member.",
-                code="bad_option",
-                option="member_axis",
-                file=str(table.path),
-            )
-        return False
-    if (kind and kind not in CLASS_SCORES) or (seen is not None and not are_whole(seen)):
-        return False
-    rows = predictions.sample(predictions.keys)
-    if mostly_probabilities(rows) or labels.n_columns == len(names):
-        return True
-    if kind is None and are_whole(rows):
+def _may_have_companions(chosen: Chosen) -> bool:
+    """Say whether the columns cannot be classes, which may be called ``low`` and ``high``."""
+    seen = chosen.labels.seen
+    if not class_columns.may_be_classes(chosen):
+        return chosen.are_numbers
+    if chosen.sample.sum_to_one(chosen.keys) or chosen.labels.n_columns:
         return False
     if seen is None:
-        return True
+        return chosen.kind is None
+    if len(seen) == 2:
+        return len(chosen.keys) > 2 or chosen.kind != "logits"
+    return len(seen) > len(chosen.keys)
 
-    classes = predictions.classes_named(names)
-    name_the_labels = are_among(seen, classes or ())
-    name_both_labels = name_the_labels and len(names) == 2
-    may_be_probs = kind != "logits" and bool(((rows >= 0) & (rows <= 1)).all())
-    if len(seen) <= 2 and may_be_probs and not name_both_labels:
+
+def _are_unexplained(chosen: Chosen) -> bool:
+    """Say whether the columns were taken only because they hold fractions."""
+    if chosen.names != chosen.keys or chosen.kind in ("logits", "log_likelihoods", "votes"):
         return False
-    if len(seen) > len(names) and not kind:
-        return False  # regression on whole numbers, which kind= must then confirm
-    # Scores that no name explains may as well be regression members, on whole-numbered targets.
-    if len(seen) > 2:
-        are_explained = bool(kind) or name_the_labels or labels.are_text or classes is None
-    else:
-        are_explained = name_both_labels
-    if are_explained or options.classes.size == len(names):
-        return True
-    raise InputError(
-        f"{table}: each of the columns {some(names)} may be a class or a member. If they are "
-        f"members, pass member_axis=1 (--member-axis 1); if classes, classes={len(names)} "
-        f"(--classes {len(names)}).",
-        code="classes_or_members",
-        file=str(table.path),
+    return len(chosen.keys) > 1 and numbers_in(chosen.keys) is None
+
+
+def _check_members(chosen: Chosen) -> None:
+    if chosen.kind not in ("log_likelihoods", "votes"):
+        others = [key for key in chosen.other_keys if chosen.table.columns[key].has_fractions]
+        companions.check_none_passed_over(chosen.keys, others, chosen.sample)
+        companions.check_no_bounds(chosen.keys, chosen.sample)
+
+
+def _by_classes(chosen: Chosen, named: ClassColumns) -> ColumnLayout:
+    note = Note(
+        "class_columns", f"Took the columns {some(named.keys)} as classes.", columns=named.keys
     )
+    return ColumnLayout((named.keys,), chosen.kind, note, classes=named.classes)
+
+
+def _by_members_and_classes(chosen: Chosen, grid: class_columns.MembersByClasses) -> ColumnLayout:
+    classes = grid.classes or list(range(len(grid.keys[0])))
+    note = Note(
+        "member_and_class_columns",
+        f"Took the columns as the members {some(grid.names)} by the classes {some(classes)}.",
+        members=grid.names,
+        classes=tuple(map(str, classes)),
+    )
+    return ColumnLayout(grid.keys, chosen.kind, note, grid.names, grid.classes)
+
+
+def _by_members(chosen: Chosen, names: tuple[str, ...], cells: Mapping[str, Cell]) -> ColumnLayout:
+    """Make a member of each column. ``cells`` has what ``key=`` said of them."""
+    keys, kind = chosen.keys, member_columns.single_kind(chosen)
+    binary = member_columns.binary_classes(chosen, cells)
+    if binary.classes is None:
+        member_columns.check_not_confidence(chosen)
+    negated = member_columns.negated_keys(chosen, kind)
+    ending = ", with the sign changed." if negated else "."
+    if len(keys) == 1:
+        sentence = f"Took the predictions from the column {keys[0]!r}{ending}"
+        note = Note("prediction_column", sentence, column=keys[0])
+    else:
+        sentence = f"Took the columns {some(keys)} as members{ending}"
+        note = Note("member_columns", sentence, columns=keys)
+    return ColumnLayout(
+        tuple((key,) for key in keys),
+        kind,
+        note,
+        names,
+        binary.classes,
+        member_columns.scale_keys(chosen),
+        binary.of_first,
+        negated,
+    )
+
+
+def _as_assigned(sample: Sample, free: Sequence[str], options: Options) -> ColumnLayout:
+    """Return the layout that ``key=`` spells out. Nothing is inferred but the kind."""
+    table, labels = sample.table, sample.labels
+    members = named_members(table, free, options.keys, known_names(options, labels))
+    cells = [cell for member in members.values() for cell in member]
+    chosen = Chosen(sample, tuple(cell.key for cell in cells), free, options)
+    _check_cells(chosen)
+    is_named = len(members) > 1 or "=" in options.keys[0]
+    names = tuple(members) if is_named else ()
+    if len(cells) == len(members):
+        return _by_members(chosen, names, {cell.key: cell for cell in cells})
+
+    columns = []
+    for member in members.values():
+        keys = [cell.key for cell in member]
+        named = name_classes(keys, [cell.name or cell.key for cell in member], options, labels)
+        wanted = known_names(options, labels) or labels.seen
+        is_spelt = member[0].name or (wanted is not None and are_among(wanted, named.classes or ()))
+        columns.append(named if is_spelt else ClassColumns(tuple(keys), None))
+    classes, rows = columns[0].classes, []
+    for name, (own_keys, own_classes) in zip(members, columns, strict=True):
+        order = column_order(own_classes, classes) if own_classes and classes else None
+        if order is None and own_classes != classes:
+            raise chosen.error(
+                f"key= (--key) gives the member {name!r} other classes than the first. List each "
+                "member's columns, as in key=['rf=a,b', 'knn=c,d'] (--key rf=a,b --key knn=c,d).",
+                "classes_differ",
+                member=name,
+            )
+        rows.append(tuple(own_keys[j] for j in order) if order else own_keys)
+    if not is_named:
+        return _by_classes(chosen, columns[0])
+    grid = class_columns.MembersByClasses(names, tuple(rows), classes)
+    return _by_members_and_classes(chosen, grid)
+
+
+def _rows_are_members(chosen: Chosen) -> bool:
+    """Say whether the user turned the table, and refuse it if only the names say so."""
+    axis, table, keys = chosen.options.member_axis, chosen.table, chosen.keys
+    if axis is not None:
+        if axis not in (0, 1, -1, -2):
+            raise chosen.error(
+                "a table has two axes, so member_axis (--member-axis) is 0 for one row per member, "
+                "or 1 for one column per member.",
+                "bad_option",
+                option="member_axis",
+            )
+        return axis in (0, -2)
+    labels = chosen.labels.values
+    if len(keys) < 2 or chosen.are_list_entries or chosen.sample.sum_to_one(keys):
+        return False
+    if labels is not None and len(labels) == table.n_rows:
+        return False
+    if labels is not None and len(labels) == len(keys):
+        evidence = f"there is a label for each of the {len(keys):,} columns, and not for each row"
+    elif marks := [key for key in table if usual_names.plain(key) in _OF_DRAWS]:
+        evidence = f"a sampler writes {marks[0]!r} beside each draw"
+    elif chosen.kind not in CLASS_SCORES and all(map(_INDEXED.fullmatch, keys)):
+        evidence = f"a sampler writes observation 1 under a name such as {keys[0]!r}"
+    else:
+        return False
+    if labels is None and numbers_in(keys) is None and not by_template(keys, ()):
+        return False
+    raise chosen.error(
+        f"each row may be a member and each column an example, since {evidence}. If so, pass "
+        f"{option('member_axis', 0)}. If each column is a member, pass {option('member_axis', 1)}.",
+        "swapped_axes",
+    )
+
+
+def _turned(chosen: Chosen) -> ColumnLayout:
+    """Make a member of each row. Numbered columns are the examples in the order of the numbers."""
+    keys = chosen.keys
+    if numbers := numbers_in(keys):
+        keys = tuple(key for _, key in sorted(zip(numbers, keys, strict=True)))
+    elif (
+        not chosen.options.keys
+        and len(largest := max(by_template(keys, ()), key=len, default=())) > 2
+    ):
+        # Such as mu, tau, theta.1, theta.2, theta.3. In a pattern, a bracket must be bracketed.
+        pattern = largest[0][: shared_ends(largest)[0][-1]].replace("[", "[[]") + "*"
+        raise chosen.error(
+            f"the columns {some(keys)} are not of one variable. Choose the one that predicts the "
+            f"examples, as in {option('key', pattern)}.",
+            "ambiguous_predictions",
+            keys=keys,
+        )
+    sentence = f"Took each row as a member, and the columns {some(keys)} as the examples."
+    note = Note("member_rows", sentence, columns=keys)
+    kind = member_columns.single_kind(chosen)
+    negated = member_columns.negated_keys(chosen, kind)
+    return ColumnLayout((keys,), kind, note, negated=negated, rows_are_members=True)
+
+
+def _check_empty_columns(chosen: Chosen, layout: ColumnLayout) -> tuple[Note, ...]:
+    """Refuse an empty column that is named as the predictions are, and warn of any other."""
+    table, keys = chosen.table, chosen.keys
+    empty = [
+        key
+        for key in chosen.other_keys
+        if not (table.columns[key].is_text or table.columns[key].holds_numbers)
+        and not (usual_names.is_bookkeeping(key) or key.startswith("Unnamed: "))
+    ]
+    if not empty or chosen.sample.sum_to_one(keys):
+        return ()
+    are_marked = chosen.names != keys or kind_of(keys) is not None or len(keys) == 1
+    alike = [
+        key
+        for key in empty
+        if (are_marked and chosen.only([*keys, key]).names[-1] != key)
+        or numbers_in([*keys, key]) is not None
+        or (len(layout.members[0]) > 1 and by_template([*empty, *keys], ()) and len(empty) > 1)
+    ]
+    if alike:
+        raise chosen.error(
+            f"there is no value in {some(alike)}, though named as the predictions are. To go on "
+            f"without, pass {naming('ignore_key', alike)}.",
+            "empty_column",
+            keys=tuple(alike),
+        )
+    if are_marked:
+        return ()
+    sentence = (
+        f"{table}: left out {count(len(empty), 'empty column')}, {some(empty)}. If a member's "
+        "predictions belong there, the ensemble lacks that member."
+    )
+    return (Note("empty_column", sentence, keys=tuple(empty), file=str(table.path)),)

@@ -24,7 +24,13 @@ FAMILIES: tuple[tuple[Kind | None, str], ...] = (
     (None, r"class"),
     ("votes", r"votes?"),
 )
-_POLES = {"no": 0, "neg": 0, "negative": 0, "yes": 1, "pos": 1, "positive": 1}
+_POLES = {
+    **dict.fromkeys(("no", "neg", "negative", "false"), 0),
+    **dict.fromkeys(("yes", "pos", "positive", "true"), 1),
+}
+_NEGATED = re.compile(
+    r"(^|[_.])(nll|surprisal|cross_?entropy|neg(ative)?_?log_?(lik(elihood)?|prob)s?)($|[_.])"
+)
 
 
 def family(columns: Sequence[str], word: str) -> dict[str, str]:
@@ -53,9 +59,15 @@ def _forms(word: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
 def without_family_word(columns: Sequence[str], words: Sequence[str]) -> dict[str, str]:
     """Map each column to its name without the first of these words that marks them all."""
     for word in words:
-        if len(marked := family(columns, word)) == len(columns):
+        # `pred_final` and `y_pred_final` would both be left as `final`.
+        if len(set((marked := family(columns, word)).values())) == len(columns):
             return marked
     return {key: key for key in columns}
+
+
+def is_negated_likelihood(key: str) -> bool:
+    """Recognise ``nll`` and ``token_surprisal``, which are log-likelihoods with a minus sign."""
+    return _NEGATED.search(folded(key)) is not None
 
 
 def polarity(name: object) -> int | None:
