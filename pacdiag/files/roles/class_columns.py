@@ -193,16 +193,15 @@ def _agreement(chosen: Chosen, named: ClassColumns) -> float:
 
 
 def check_not_ranked(chosen: Chosen) -> None:
-    """Refuse scores that each row lists from the highest down, with their classes beside them."""
+    """Refuse scores that each row lists from the highest down, and so not by class."""
     keys, columns = chosen.keys, chosen.table.columns
     beside = [key for key in chosen.other_keys if re.search(r"(?i)label|class|top|pred", key)]
-    if len(beside) < len(keys):
+    if len(beside) < len(keys) and not all({"top", "rank"} & set(words_of(key)) for key in keys):
         return
     if all((columns[left].values >= columns[right].values).all() for left, right in pairwise(keys)):
         raise chosen.error(
-            f"each row lists {some(keys)} from the highest down, for the classes in {some(beside)}"
-            f". Take the predicted classes with {option('key', beside[0])}, or save one column per "
-            "class.",
+            f"each row lists {some(keys)} from the highest down, and not by class. Take the "
+            f"predicted classes with {naming('key', beside[:1])}, or save one column per class.",
             "ranked_scores",
         )
 
@@ -231,8 +230,8 @@ def are_classes(chosen: Chosen) -> bool:
     if len(seen) <= 2 and may_be_probs and not name_both_labels:
         _check_no_pairs(chosen)
         return False
-    if len(seen) > len(keys) and not kind:
-        return False  # regression on whole numbers, which kind= must then confirm
+    if len(seen) > len(keys) and kind in ("probs", None):
+        return False  # confidences, or regression on whole numbers, which kind= must then confirm
     if chosen.options.classes.size == len(keys) and chosen.options.classes.values is None:
         return True
     if len(seen) > 2 and len(keys) > len(seen) and find_grid(chosen.names, keys):

@@ -88,6 +88,26 @@ def check_no_strays(keys: Sequence[str], sample: Sample) -> None:
         raise _doubtful(sample, strays, problem)
 
 
+def check_all_vote(keys: Sequence[str], sample: Sample) -> None:
+    """Refuse columns of whole numbers, if some look like folds or counts beside real votes."""
+    targets, seen = sample.labels.values, sample.labels.seen
+    if sample.targets is None or targets is None or seen is None or sample.labels.are_text:
+        return
+    targets, doubted, has_votes = targets[sample.rows], [], False
+    for key in keys[:_MOST_COLUMNS]:
+        values = sample.column(key)
+        by_chance = np.mean(values[:, None] == targets[:_MOST_COLUMNS])
+        spread = math.sqrt(max(by_chance * (1 - by_chance), 0.01) / min(len(values), _MOST_COLUMNS))
+        if np.mean(values == targets) > by_chance + CLEAR * spread:
+            has_votes = True
+        elif np.isin(values, seen).mean() < _ONE_SIDED or {"fold", "split", "cv"} & {
+            *words_of(key)
+        }:
+            doubted.append(key)
+    if has_votes and doubted:
+        raise _doubtful(sample, doubted, f"{some(doubted)} do not look like votes for the labels")
+
+
 def _bounds(keys: Sequence[str], sample: Sample) -> list[str]:
     """Return the columns that stay on one side of the column after which they are named."""
     bounds = []

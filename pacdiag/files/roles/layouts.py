@@ -125,8 +125,13 @@ def _are_unexplained(chosen: Chosen) -> bool:
 
 
 def _check_members(chosen: Chosen) -> None:
-    if chosen.kind not in ("log_likelihoods", "votes"):
-        others = [key for key in chosen.other_keys if chosen.table.columns[key].has_fractions]
+    columns = chosen.table.columns
+    if chosen.kind in ("votes", None) and not any(
+        columns[key].has_fractions for key in chosen.keys
+    ):
+        companions.check_all_vote(chosen.keys, chosen.sample)
+    elif chosen.kind != "log_likelihoods":
+        others = [key for key in chosen.other_keys if columns[key].has_fractions]
         companions.check_none_passed_over(chosen.keys, others, chosen.sample)
         companions.check_no_bounds(chosen.keys, chosen.sample)
 

@@ -128,7 +128,9 @@ def check_not_confidence(chosen: Chosen) -> None:
             raise _confidence(chosen, key, f"the confidence in {votes[0]!r}", votes)
         if is_binary and _is_too_high(chosen, key):
             raise _confidence(chosen, key, "a confidence, since it is never below 0.5", [])
-        are_classes = chosen.labels.are_text or set(np.diff(seen).tolist()) == {1}
+        are_classes = chosen.labels.are_text or (
+            seen[0] >= 0 and set(np.diff(seen).tolist()) == {1}
+        )
         if not is_binary and are_classes and chosen.kind == "probs":
             raise _confidence(chosen, key, f"one probability for {len(seen)} classes", [])
 

@@ -202,3 +202,12 @@ def test_labels_of_an_unusual_name_are_pointed_out():
     predictions, refusals = load_as_advised(table.assign(rf=TWO[0, :, 1], knn=TWO[1, :, 1]))
     assert refusals == ["ambiguous_kind"]
     assert_binary(predictions)
+
+
+def test_scores_that_are_not_by_class():
+    ranked = {f"top{k + 1}_prob": -np.sort(-PROBS[0])[:, k] for k in range(12)}
+    with refused("ranked_scores"):
+        pacdiag.load(pd.DataFrame({"y": LABELS, **ranked}))
+    largest = {"a_prob": PROBS[0].max(1), "b_prob": PROBS[1].max(1), "a_pred": PROBS[0].argmax(1)}
+    with refused("confidence_column", votes="a_pred"):
+        pacdiag.load(pd.DataFrame({"y": LABELS, **largest}))

@@ -106,3 +106,12 @@ def test_names_are_not_shortened_until_they_collide():
 def test_targets_that_are_whole_numbers():
     predictions, refusals = load_as_advised(table(y=TARGETS.round()))
     assert (refusals, predictions.kinds[0]) == (["ambiguous_kind"], "means")
+
+
+def test_a_fold_is_no_voter():
+    labels = (TARGETS // 2).clip(4, 6).astype(int)
+    votes = (MEANS[:2] // 2).clip(4, 6).astype(int)
+    columns = {"y": labels, "a": votes[0], "b": votes[1], "cv_part": np.arange(200) % 3 + 4}
+    predictions, refusals = load_as_advised(pd.DataFrame(columns))
+    assert refusals == ["doubtful_members"]
+    assert_array_equal(predictions.members, votes)
