@@ -291,7 +291,8 @@ def _classes_or_members(chosen: Chosen) -> InputError:
         members = f"If they are regression members, pass {option('kind', 'means')}."
     classes = f"If they are one member's classes, pass {option('classes', len(keys))}."
     some_only = f"If only some of them are, name those with key= (--key), or give {_TEMPLATE}."
-    if _all_rise(chosen):
+    # Two members move together, and two classes move apart.
+    if _all_rise(chosen) or (len(keys) == 2 and rise(*map(chosen.sample.column, keys)) > 0):
         choices = [members, classes]
     elif n_labels == len(keys):
         choices = [classes, members]
