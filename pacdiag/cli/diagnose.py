@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> None:
     from pacdiag.scoring.scores import Scores
 
     # Whatever can be refused without the files is refused before they are read.
-    statistics = {
+    statistics: dict[str, Any] = {
         name: check(f"--{name}", value)
         for name, check, _, _ in _STATISTICS
         if (value := getattr(args, name)) is not None

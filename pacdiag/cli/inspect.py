@@ -7,6 +7,7 @@ from typing import Any
 
 import pacdiag
 from pacdiag._errors import InputError, MissingExtra
+from pacdiag._notes import Note
 from pacdiag.cli import flags, reading
 from pacdiag.cli.output import show
 
@@ -70,7 +71,8 @@ def _as_read(args: argparse.Namespace) -> str:
         shards = pacdiag.Shards(reading.unnamed(args.files), **options)
         readings = list(zip(shards._paths, shards._options, strict=True))
 
-    texts, notes = [], []
+    texts: list[str] = []
+    notes: list[Note] = []
     for files, given in readings:
         predictions = pacdiag.load(files, **given)
         texts.append(describe_predictions(predictions))

@@ -79,12 +79,12 @@ def _kinds(predictions: Predictions) -> str:
         names_by_kind.setdefault(_KINDS.get(kind, kind), []).append(name)
     if len(names_by_kind) > 1:
         return "; ".join(f"{kind} of {some(names)}" for kind, names in names_by_kind.items())
-    (kind,) = names_by_kind
+    (numbers,) = names_by_kind
     if predictions.scales is not None:
-        return f"{kind}, with standard deviations"
+        return f"{numbers}, with standard deviations"
     if predictions.has_class_scores and predictions.members[0].ndim == 1:
-        return f"{kind} of the class {_class_name(predictions, 1)!r}"
-    return kind
+        return f"{numbers} of the class {_class_name(predictions, 1)!r}"
+    return numbers
 
 
 def _ensemble(ensemble: Predictions | Scores, numbers: str) -> Iterator[str]:

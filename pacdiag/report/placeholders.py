@@ -4,7 +4,6 @@ Members also agree by nature, where they vote, saturate or are clipped. So a sha
 only if it predicts nothing, and either occurs nowhere else or fills one end of the rows.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -100,7 +99,8 @@ def _zeros_at_an_end(scores: Scores, unanimous: Array) -> Placeholders | None:
 
 def _are_uniform(scores: Scores, rows: Array) -> Array:
     assert scores.confidence is not None
-    return np.isclose(scores.confidence[0, rows], 1 / (scores.n_classes or math.inf), 1e-6, 0)
+    assert scores.n_classes is not None
+    return np.asarray(np.isclose(scores.confidence[0, rows], 1 / scores.n_classes, 1e-6, 0))
 
 
 def _predict_nothing(scores: Scores, rows: Array) -> bool:
