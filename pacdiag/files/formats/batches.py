@@ -161,15 +161,15 @@ def _joined(
     parts: Sequence[Any], are_labels: bool, labels: _LabelSizes, lists: str | None
 ) -> Batches | None:
     """Return the parts as one array, or None if they are members."""
-    if lists == "members" or (sizes := _sizes(parts, 0)) is None:
-        axis = None if lists == "members" else _batch_axis(parts, labels)
-        return None if axis is None else Batches(parts, axis)
-    are_alike = len(set(sizes)) == 1
+    if lists == "members":
+        return None
+    sizes = _sizes(parts, 0)
+    are_alike = sizes is not None and len(set(sizes)) == 1
     if lists == "examples":
         return Batches(parts, None) if are_alike else None
-    if (axis := 0 if are_labels else _batch_axis(parts, labels)) is not None:
+    if (axis := 0 if are_labels and sizes else _batch_axis(parts, labels)) is not None:
         return Batches(parts, axis)
-    if lists == "batches":
+    if lists == "batches" and sizes:
         return Batches(parts, 0)
     has_all_examples = any(n in np.shape(parts[0]) for n in labels.whole)
     if are_alike and len(parts) in labels.whole and not has_all_examples:
@@ -181,8 +181,9 @@ def _batch_axis(parts: Sequence[Any], labels: _LabelSizes) -> int | None:
     """Return the one axis that holds a batch's examples: 0, or 1 after an axis of members."""
     batched, whole = labels
     if not (batched or whole):
-        sizes = _sizes(parts, 0) or ()
-        return 0 if len(set(sizes)) > 1 and (len(sizes) > 2 or sizes[-1] < sizes[0]) else None
+        lengths = _sizes(parts, 0) or ()
+        are_unequal = len(set(lengths)) > 1
+        return 0 if are_unequal and (len(lengths) > 2 or lengths[1] < lengths[0]) else None
     if any(n in np.shape(parts[0]) for n in whole):  # each part has all the examples
         return None
     by_axis = {axis: sizes for axis in (0, 1) if (sizes := _sizes(parts, axis))}

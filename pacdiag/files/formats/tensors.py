@@ -27,9 +27,10 @@ def pair_names(value: Any) -> tuple[str, str] | None:
     """Name the two tensors of ``(outputs, labels)``, in either order: only labels are whole."""
     if not isinstance(value, list | tuple) or len(value) != 2:
         return None
-    if _is_pair(*value, is_tuple=isinstance(value, tuple)):
+    first, second = value
+    if _is_pair(first, second, isinstance(value, tuple)):
         return "outputs", "labels"
-    if _is_pair(*value[::-1], is_tuple=isinstance(value, tuple)):
+    if _is_pair(second, first, isinstance(value, tuple)):
         return "labels", "outputs"
     return None
 
