@@ -28,6 +28,8 @@ def in_row_order(
 ) -> Any:
     """Return the values of a dict or a Series for the members' rows. Others stay as they are."""
     if isinstance(value, Mapping):
+        if not value:
+            raise InputError(f"{what} is empty.", code="empty_input", option=what.rstrip("="))
         keys = Column.of_array(as_array(list(value), f"The keys of {what}"))
         return as_array(list(value.values()), what)[look_up(keys, what, inputs, options, notes)]
     rows = series_rows(value, what, inputs, options, notes)

@@ -77,11 +77,9 @@ def _leaves(value: Any, key: str, lists: str | None) -> Iterator[tuple[str, Any]
     if names := pair_names(value):
         value = dict(zip(names, value, strict=True))
     elif isinstance(value, list | tuple) and value and not are_tensors(value):
-        # A batch with no fraction in it may not pass for a pair, so one that does speaks for all.
-        names = next(filter(None, map(pair_names, value[:_SAMPLE_BATCHES])), None)
-        if names and all(isinstance(item, list | tuple) and len(item) == 2 for item in value):
-            value = [dict(zip(names, item, strict=True)) for item in value]
-        if _are_dicts_of_rows(value, lists):
+        if lists != "members" and (by_name := _by_item(value, lists)):
+            value = by_name
+        elif _are_dicts_of_rows(value, lists):
             value = {name: [batch[name] for batch in value] for name in value[0]}
         elif any(
             isinstance(item, Mapping) or is_tensor(item) or are_tensors(item) for item in value
@@ -92,6 +90,19 @@ def _leaves(value: Any, key: str, lists: str | None) -> Iterator[tuple[str, Any]
             yield from _leaves(item, _below(key, name), lists)
     else:
         yield key, value
+
+
+def _by_item(batches: Sequence[Any], lists: str | None) -> dict[str, list[Any]] | None:
+    """Turn one tuple per batch into one list per item, if they are pairs or the user says so."""
+    if not all(isinstance(one, list | tuple) and len(one) == len(batches[0]) for one in batches):
+        return None
+    # A batch with no fraction in it may not pass for a pair, so one that does speaks for all.
+    names: Sequence[str] | None = next(
+        filter(None, map(pair_names, batches[:_SAMPLE_BATCHES])), None
+    )
+    if names is None and lists is not None and isinstance(batches[0], tuple):
+        names = [str(i) for i in range(len(batches[0]))]
+    return {name: [batch[i] for batch in batches] for i, name in enumerate(names or ())} or None
 
 
 def _below(key: str, name: object) -> str:

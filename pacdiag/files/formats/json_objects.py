@@ -59,7 +59,7 @@ def _of_schema(schema: Mapping[str, Any], records: Sequence[Mapping[str, Any]]) 
 
 def _of_nested(saved: Mapping[str, Mapping[str, Any]]) -> list[Field]:
     """Read pandas' {column: {row: value}}, or its transpose, which is orient="index"."""
-    outer, inner = list(saved), list(saved[next(iter(saved))])
+    outer, inner = _in_order(saved), _in_order(saved[next(iter(saved))])
     fields: list[Field]
     if _are_columns(outer, inner):
         rows, fields = inner, [(name, [saved[name][row] for row in inner]) for name in outer]
@@ -73,6 +73,12 @@ def _of_nested(saved: Mapping[str, Mapping[str, Any]]) -> list[Field]:
     if all(_may_list_examples(cell, len(rows)) for cell in telling or firsts.values()):
         return []
     return [*fields, (_INDEX, rows)]
+
+
+def _in_order(keys: Collection[str]) -> list[str]:
+    """Undo the order 0, 1, 10, 2 that a writer gives to numbers when it sorts the keys as text."""
+    is_text_order = all(map(str.isdecimal, keys)) and list(keys) == sorted(keys)
+    return sorted(keys, key=int) if is_text_order else list(keys)
 
 
 def _may_list_examples(cell: Any, n_rows: int) -> bool:

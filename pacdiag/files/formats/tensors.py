@@ -47,8 +47,9 @@ def pair_keys(value: Any, above: str = "") -> Iterator[tuple[str, str]]:
 def _is_pair(outputs: Any, labels: Any, is_tuple: bool) -> bool:
     if isinstance(outputs, list) and outputs:
         is_parallel = isinstance(labels, list) and len(labels) == len(outputs)
-        if not are_tensors(outputs):  # plain numbers, as from tolist
-            return is_parallel and _are_plain_floats(outputs) and type(labels[0]) is int
+        if not are_tensors(outputs):  # single numbers, or lists as from tolist
+            types = type(_first_number(outputs)), type(_first_number(labels))
+            return is_parallel and types == (float, int)
         if is_parallel:  # each is a list of batches or of examples
             return _is_pair(outputs[0], labels[0], is_tuple)
         return _is_pair(outputs[0], labels, is_tuple)  # a list of members
@@ -68,10 +69,10 @@ def _is_pair(outputs: Any, labels: Any, is_tuple: bool) -> bool:
     return labels.ndim < outputs.ndim and bool((labels % 1 == 0).all())
 
 
-def _are_plain_floats(value: Any) -> bool:
-    if isinstance(value, list):
-        return bool(value) and _are_plain_floats(value[0])
-    return isinstance(value, float)
+def _first_number(value: Any) -> object:
+    if isinstance(value, list) and value:
+        return _first_number(value[0])
+    return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def _is_fractional(tensor: Any) -> bool:

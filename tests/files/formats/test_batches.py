@@ -99,7 +99,10 @@ def test_a_pair_of_outputs_and_labels(saved):
     for stack in LOGITS, [*LOGITS]:
         assert_array_equal(pacdiag.load(saved((stack, LABELS))).members, LOGITS)
     pairs = [(logits, LABELS) for logits in LOGITS]
-    assert_array_equal(pacdiag.load(saved(pairs)).members, LOGITS)
+    with refused("ambiguous_batches"):
+        pacdiag.load(saved(pairs))
+    assert_array_equal(pacdiag.load(saved(pairs), lists="members").members, LOGITS)
+    assert pacdiag.load(saved(pairs), lists="batches").n_examples == 180
     flags = (LABELS == 0) * 1.0
     assert_array_equal(pacdiag.load(saved((LOGITS[0, :, 0], flags)), kind="logits").labels, flags)
 
@@ -108,6 +111,9 @@ def test_two_members_are_no_pair(saved):
     assert_array_equal(pacdiag.load(saved((*LOGITS[:2],)), labels=LABELS).members, LOGITS[:2])
     means = LOGITS[:2, :, 0]
     found = pacdiag.load(saved((*means,)), key="0", labels_key="1")
+    assert_array_equal([*found.members, found.labels], means)
+    path = saved(list(zip(*(batches(own, 16) for own in means), strict=True)))
+    found = pacdiag.load(path, key="0", labels_key="1", lists="batches")
     assert_array_equal([*found.members, found.labels], means)
 
 
@@ -127,6 +133,8 @@ def test_lists_built_by_extend(saved):
             assert_one_member(pacdiag.load(saved(value)))
     assert_one_member(pacdiag.load(saved({"logits": LOGITS[0].tolist(), "y": list(LABELS)})))
     assert_one_member(pacdiag.load(saved((LOGITS[0].tolist(), LABELS.tolist()))))
+    binary = saved((list(LOGITS[0, :, 0]), list(LABELS % 2)))
+    assert_array_equal(pacdiag.load(binary, kind="logits").labels, LABELS % 2)
 
 
 def test_the_option_says_what_a_list_holds(saved):

@@ -52,6 +52,12 @@ def test_a_series_of_labels(orient):
     assert_read(pacdiag.load("a.json", labels="y.json"))
 
 
+def test_row_numbers_that_were_sorted_as_text():
+    by_row = {str(row): record for row, record in enumerate(records(0))}
+    Path("a.json").write_text(json.dumps(by_row, sort_keys=True))
+    assert_read(pacdiag.load("a.json"), slice(1))
+
+
 def test_lines_of_lists_under_either_suffix():
     for name in "a.json", "a.jsonl":
         Path(name).write_text("\n".join(map(json.dumps, LOGITS[0].tolist())))
