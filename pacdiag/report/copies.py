@@ -20,6 +20,11 @@ _LEAST_COPIES = 3
 _LEAST_IN_ORDER = 8
 _LEAST_DISTINCT = 12
 _LEAST_DISTINCT_FOR_LABELS = 30
+#: More than the inputs that eight binary features allow.
+_LEAST_VARIED = 300
+_LEAST_REPEATED = 20
+#: Below this, in nats, rounding alone makes probabilities tie.
+_LEAST_ENTROPY = 1e-3
 _LEAST_TARGETS = 50
 _LABEL_TEST_LEVEL = 0.02
 #: Larger ensembles tend to be draws, which a sampler repeats whenever it rejects a step.
@@ -53,7 +58,7 @@ def n_copied_rows(scores: Scores) -> int:
     are_equally_often = len(sizes) >= _LEAST_DISTINCT and np.gcd.reduce(sizes) > 1
     if are_equally_often or _recur_in_order(first[codes]):
         return n_copies
-    return n_copies if _mistakes_recur_alone(scores, predictions, rows) else 0
+    return n_copies if _labels_recur_too(scores, predictions, rows) else 0
 
 
 def n_passes(scores: Scores) -> int:
@@ -104,11 +109,12 @@ def _recur_in_order(originals: Array) -> bool:
     return bool(n_following >= max(_LEAST_IN_ORDER, 0.6 * np.count_nonzero(is_repeat)))
 
 
-def _mistakes_recur_alone(scores: Scores, predictions: Array, rows: Array) -> bool:
-    """Say whether equal predictions come with equal labels even where they are wrong.
+def _labels_recur_too(scores: Scores, predictions: Array, rows: Array) -> bool:
+    """Say whether equal predictions come with equal labels too often to be independent.
 
-    If two independent examples tie and the predicted label is the likeliest, then they differ in
-    their labels at least twice as often as they share a wrong one. Copies never differ.
+    Copies never differ in their labels. Independent examples that tie do, and if the predicted
+    label is the likeliest, at least twice as often as they share a wrong one. Where there are few
+    mistakes to judge by, it is enough that many rows differ and no tie has two labels.
     """
     if scores.labels is None or scores.kind == "votes":  # votes do not say what is likeliest
         return False
@@ -119,9 +125,22 @@ def _mistakes_recur_alone(scores: Scores, predictions: Array, rows: Array) -> bo
     recurs_alone = (sizes > 1) & (n_labels[tie] == 1)
     n_alone = np.count_nonzero(recurs_alone & _mistakes(scores, first))
     n_mixed = np.count_nonzero(n_labels > 1)
+    if not n_mixed and _are_too_varied_to_tie(scores, first, sizes):
+        return True
     if n_alone < 4 * n_mixed:  # the margin is for members whose label is not the likeliest
         return False
     return bool(scipy.special.bdtrc(n_alone - 1, n_alone + n_mixed, 1 / 3) < _LABEL_TEST_LEVEL)
+
+
+def _are_too_varied_to_tie(scores: Scores, distinct: Array, sizes: Array) -> bool:
+    """Say whether many rows repeat, though one member alone tells hundreds of rows apart."""
+    if scores.entropy is None:
+        return False
+    are_unsure = scores.entropy.max(axis=0)[distinct] > _LEAST_ENTROPY
+    rows = distinct[are_unsure]
+    if len(rows) < _LEAST_VARIED or np.count_nonzero(sizes[are_unsure] > 1) < _LEAST_REPEATED:
+        return False
+    return any(len(np.unique(entropy[rows])) > 0.99 * len(rows) for entropy in scores.entropy)
 
 
 def _mistakes(scores: Scores, rows: Array) -> Array:

@@ -50,6 +50,13 @@ def test_oversampling_is_counted(kind):
     assert f"leaves {len(set(rows))} different rows" in said(**rows_of(kind, rows))
 
 
+def test_oversampling_is_counted_where_the_members_make_no_mistake():
+    logits, labels = noisy_logits(examples=400)
+    logits += 8 * np.eye(4)[labels]
+    rows = np.random.default_rng(0).permutation(np.r_[:400, :80])
+    assert "80 of 480 rows" in said(logits=logits[:, rows] / 4, labels=labels[rows])
+
+
 def test_saved_scores_and_comparisons_warn_too(tmp_path):
     pacdiag.score(**rows_of("logits", np.tile(ALL, 2))).save(tmp_path / "scores.npz")
     saved = pacdiag.Scores.load(tmp_path / "scores.npz")
