@@ -27,7 +27,7 @@ from pacdiag.torch.engine.inputs import Inputs, each, no_examples
 from pacdiag.torch.engine.likelihoods import gaussian_parts, widened
 from pacdiag.torch.engine.modules import evaluating, float_type, tried_output
 from pacdiag.torch.engine.stopping import UnfinishedRun
-from pacdiag.torch.engine.tasks import Task, task_named
+from pacdiag.torch.engine.tasks import Task, task_named, warn_if_unshifted
 from pacdiag.torch.runs import Run
 
 
@@ -145,11 +145,13 @@ def _run(
     moves = [partial(devices.moved, device=device, dtype=float_type(module)) for module in modules]
     with full_float32(device), _borrowed(modules, device):
         for inputs, labels in batches:
+            if labels is not None and not label_batches:
+                warn_if_unshifted(inputs, labels, task)
             for outputs, module, move in zip(output_batches, modules, moves, strict=True):
                 output = tried_output(module, each(move, inputs))
                 output = task.classes_last(widened(output).cpu()[None])[0]
                 positions = _positions(output, task)
-                outputs.append(output.flatten(0, len(positions) - 1))
+                outputs.append(output.flatten(0, -1 if task.squared else len(positions) - 1))
             rows_per_example += [positions[1:].numel()] * positions[0]
             if labels is not None:
                 label_batches.append(_label_rows(labels.cpu(), output, task))

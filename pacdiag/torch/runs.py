@@ -126,9 +126,8 @@ def run_of(
     if outcome is not None:
         pairs = zip(outcome["origins"], outcome["members"], strict=True)
         drawn = [copied(trained[origin], weights) for origin, weights in pairs]
-        for m, origin in enumerate(outcome["origins"]):
-            seed = randomness.derived(settings["seed"], randomness.DRAWS, 1, m)
-            method._dress(drawn[m], trained[origin], seed)
+        for m, member in enumerate(drawn):
+            method._dress(member, randomness.derived(settings["seed"], randomness.DRAWS, 1, m))
         members, diagnostics = Ensemble._of(drawn), dict(outcome["diagnostics"])
         certificate = from_plain(Certificate | None, outcome["certificate"], "certificate")
     task = stored_task(settings)

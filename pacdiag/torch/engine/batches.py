@@ -58,7 +58,7 @@ def in_order(
     data: Any, batch_size: int, what: str, need_labels: bool = False
 ) -> Iterator[tuple[Inputs, Tensor | None]]:
     """Yield each batch's inputs and labels. A DataLoader keeps its own order and batch size."""
-    if isinstance(data, Dataset):
+    if _is_dataset(data):
         data = DataLoader(data, batch_size)
     if isinstance(data, DataLoader):
         for batch in data:
@@ -96,7 +96,7 @@ class Source:
             raise _unsuitable(
                 "An IterableDataset cannot be shuffled here: pass a DataLoader of it."
             )
-        if isinstance(data, Dataset):
+        if _is_dataset(data):
             n = _length(data)
             checksum = _checksum(_sampled_labels(data, n))  # its inputs may be random
         else:
@@ -180,6 +180,11 @@ class Source:
             rows_by_step.append(rows[:, part])
             shares.append(share)
         return rows_by_step, shares
+
+
+def _is_dataset(data: Any) -> bool:
+    """Hugging Face's data sets are no subclass of torch's, but have its method for a batch."""
+    return isinstance(data, Dataset) or hasattr(data, "__getitems__")
 
 
 def _taken(inputs: Inputs, rows: Tensor) -> Streams:

@@ -10,7 +10,7 @@ from pacdiag._errors import InputError, check_count, warn
 from pacdiag.torch.engine import randomness, trials
 from pacdiag.torch.engine.inputs import Inputs, rows_of, tensors_of
 from pacdiag.torch.engine.modules import BATCH_NORM, DROPOUT, is_heavy, trainable
-from pacdiag.torch.engine.sharing import frozen, hold_still
+from pacdiag.torch.engine.sharing import hold_still
 from pacdiag.torch.engine.stacking import run_looped, run_stacked
 
 
@@ -26,7 +26,8 @@ class Ensemble(nn.Module):
     ----------
     factory : callable
         Returns a new, randomly initialised module at each call, as a class does. The modules may
-        share frozen parts, such as one backbone. Those are held once, and stay in evaluation mode.
+        share frozen parts, such as one backbone. What several members share is held once, and
+        stays in evaluation mode.
     members : int
     seed : int
         Member m's start depends on the seed and m alone.
@@ -62,22 +63,17 @@ class Ensemble(nn.Module):
                 "network: copies of one would all start from the same weights.",
                 code="not_a_factory",
             )
-        seed = check_count("seed", seed, 0)
-
-        def make(m: int) -> nn.Module:
+        seed, networks = check_count("seed", seed, 0), []
+        for m in range(check_count("members", members)):
             with randomness.seeded(randomness.derived(seed, randomness.START, m)):
-                return factory()
-
-        networks = [make(m) for m in range(check_count("members", members))]
+                networks.append(factory())
         _check_distinct(networks)
-        hold_still(networks)
-        if len(networks) == 1 and _has_restless_frozen_part(networks[0]):
-            spare = make(1)  # only a second network shows what the factory shares
-            if spare is not networks[0]:
-                hold_still([networks[0], spare])
         self.members = nn.ModuleList(networks)
         self.vectorize = vectorize
         self._settled = self._vectorizes_by_choice = False
+        #: True once a shared BatchNorm or dropout layer has been taken out of training mode.
+        self._has_stilled_layers = False
+        self._hold_still()
 
     @classmethod
     def _of(cls, members: Sequence[nn.Module]) -> "Ensemble":
@@ -97,8 +93,15 @@ class Ensemble(nn.Module):
     def train(self, mode: bool = True) -> "Ensemble":
         """Set every part's mode, except that the shared parts stay in evaluation mode."""
         super().train(mode)
-        hold_still(list(self.members))
+        self._hold_still()
         return self
+
+    def _hold_still(self) -> None:
+        layers = [part for part in self.modules() if isinstance(part, BATCH_NORM | DROPOUT)]
+        were_training = [layer for layer in layers if layer.training]
+        hold_still(list(self.members))
+        if not all(layer.training for layer in were_training):
+            self._has_stilled_layers = True
 
     def forward(self, inputs: Inputs | Mapping[str, Any], *, per_member: bool = False) -> Tensor:
         """Run every member on one batch or, if ``per_member``, member m on each tensor's row m."""
@@ -140,16 +143,6 @@ class Ensemble(nn.Module):
             if wanted or by_rule:
                 return True
             return trials.is_faster(members, batch)
-
-
-def _has_restless_frozen_part(network: nn.Module) -> bool:
-    """Say whether some part without trainable weights has BatchNorm or dropout in training mode."""
-    return any(
-        isinstance(layer, BATCH_NORM | DROPOUT) and layer.training
-        for part in network.modules()
-        if frozen(part) and not trainable(part)
-        for layer in part.modules()
-    )
 
 
 def _check_distinct(networks: Sequence[object]) -> None:

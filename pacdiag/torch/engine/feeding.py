@@ -18,7 +18,7 @@ from pacdiag.torch.engine.inputs import Inputs, Nested, each
 from pacdiag.torch.engine.label_watch import LabelWatch
 from pacdiag.torch.engine.masking import Labels, Masked
 from pacdiag.torch.engine.modules import evaluating, float_type, tried_output
-from pacdiag.torch.engine.tasks import Task, checked_labels
+from pacdiag.torch.engine.tasks import Task, checked_labels, warn_if_unshifted
 
 
 class Feeder:
@@ -58,6 +58,7 @@ class Feeder:
         if outputs.ndim > 3:  # a wrong class axis must not be reported as a label out of range
             blank = torch.zeros_like(self._laid_out(labels), dtype=torch.long)
             self._task.compare(outputs, self.moved(blank)[None])
+        warn_if_unshifted(inputs, labels, self._task)
         labels = self.moved(self._checked(labels))
         self._task.compare(outputs, labels.where(self._task.counts(labels), 0)[None])
         self.many_labels = labels.ndim > 1

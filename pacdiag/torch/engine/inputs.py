@@ -87,7 +87,8 @@ def as_pair(data: Any, what: str, need_labels: bool = True) -> tuple[Inputs, Ten
     """Return the inputs and labels of a data set held in memory, or of one batch."""
     given_inputs, given_labels = _divided(data, what)
     if need_labels and given_labels is None:
-        raise _not_a_pair(what, "has no labels")
+        is_known = isinstance(data, Tensor | np.ndarray | Mapping | list | tuple)
+        raise _not_a_pair(what, "has no labels" if is_known else f"is a {type(data).__name__}")
     inputs = as_inputs(given_inputs, f"The inputs of {what}")
     shapes = shapes_of(inputs)
     if not shapes:

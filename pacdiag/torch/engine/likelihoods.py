@@ -7,6 +7,8 @@ from torch import Tensor
 
 from pacdiag._errors import InputError
 
+_CLASS_AXIS = ". If a network's classes are not on its last axis, pass class_axis="
+
 
 def widened(values: Tensor) -> Tensor:
     """Return float32 for half precision, in which neither sums nor exponentials are safe."""
@@ -16,14 +18,17 @@ def widened(values: Tensor) -> Tensor:
 def class_log_likelihoods(logits: Tensor, labels: Tensor) -> Tensor:
     """Return [members, batch] from logits, and labels of shape [1 or members, batch]."""
     if logits.ndim > 2 and logits.shape[1:] == labels.shape[1:] and logits.shape[-1] > 1:
-        raise _mismatch(logits, labels, "class scores, with one index for each label, not one-hot")
+        expected = "class scores, with one index for each label, not one-hot"
+        if logits.ndim > 3:
+            expected += f". Binary log-odds need an axis of length 1{_CLASS_AXIS}"
+        raise _mismatch(logits, labels, expected)
     logits, labels = _aligned(logits, labels)
     if logits.shape[1:] == labels.shape[1:]:  # binary log-odds
         logits = torch.stack([torch.zeros_like(logits), logits], -1)
     if logits.shape[1:-1] != labels.shape[1:]:
         expected = "[members, batch, classes], with labels [batch]"
         if logits.ndim > 3:
-            expected += ". If a network's classes are not on its last axis, pass class_axis="
+            expected += _CLASS_AXIS
         raise _mismatch(logits, labels, expected)
     if labels.is_floating_point():
         raise InputError(

@@ -101,6 +101,8 @@ class Loop:
     def _resume(self, state: Mapping[str, Any], folder: Path) -> None:
         stepper = self._stepper
         resuming.check_same_run(state["settings"], self._settings, stepper.method, folder)
+        if len(state["history"]) < self._plan.epochs:
+            resuming.check_same_objective(state["settings"], stepper, folder)
         history = resuming.restore(stepper.ensemble, state, folder)
         # Replaying the schedule works for any scheduler, even one whose state holds functions.
         with warnings.catch_warnings():

@@ -29,7 +29,6 @@ from pacdiag.torch.engine.optimizers import Recipe
 from pacdiag.torch.engine.replaying import Replayer, no_graphs
 from pacdiag.torch.engine.running import Runner
 from pacdiag.torch.engine.schedules import Schedule, schedule_named
-from pacdiag.torch.engine.sharing import hold_still
 from pacdiag.torch.engine.tasks import Task
 
 
@@ -218,7 +217,7 @@ class Stepper:
         for network in self.ensemble.to(self._device):
             if not network.training:  # otherwise, parts in evaluation mode are meant to be
                 network.train()
-        hold_still(list(self.ensemble))
+        self.ensemble._hold_still()
         self.plan.world.copy_first(self.ensemble)
         if not trainable(self.ensemble):
             raise InputError("The networks have no parameters to train.", code="nothing_to_train")
@@ -328,8 +327,8 @@ class Method:
         """
         return member_losses.sum()
 
-    def _dress(self, member: nn.Module, trained: nn.Module, seed: int) -> None:
-        """Give a finished member, a copy of ``trained``, what its weights do not hold."""
+    def _dress(self, member: nn.Module, seed: int) -> None:
+        """Give a finished member what its weights do not hold."""
 
     def _warning(self, diagnostics: dict[str, float]) -> str | None:
         """Return a warning about a finished run, if there is cause."""

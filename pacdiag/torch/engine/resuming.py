@@ -49,6 +49,25 @@ def check_same_run(
             raise _another_run(folder, name, stored[name], value)
 
 
+def check_same_objective(stored: Mapping[str, Any], stepper: Stepper, folder: Path) -> None:
+    """Raise `InputError` if the first release began this run, and trained it in another way."""
+    if "ignore_label" in stored:  # every later release stores it
+        return
+    weighs_prior = stepper.prior_sd and stepper.method.name != "hmc"  # HMC has always summed
+    if weighs_prior and stepper.feeder.labels_per_example != 1:
+        change = "weighed the prior against the number of examples, and not that of the labels"
+    elif stepper.ensemble._has_stilled_layers:
+        change = "left a shared backbone's BatchNorm or dropout in training mode"
+    else:
+        return
+    raise InputError(
+        f"{folder} holds an unfinished run from an earlier pacdiag, which {change}. Finish it with "
+        "that version, or pass overwrite=True (--overwrite) to start again.",
+        code="objective_changed",
+        file=str(folder),
+    )
+
+
 def restore(ensemble: Ensemble, state: Mapping[str, Any], folder: Path) -> list[Epoch]:
     """Load a checkpoint's weights, and return its history."""
     try:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pacdiag._errors import InputError, check_choice
+from pacdiag._errors import InputError, check_choice, warn
 from pacdiag._types import Kind
 from pacdiag.predictions.labels import read_labels
+from pacdiag.torch.engine.inputs import Inputs
 from pacdiag.torch.engine.likelihoods import (
     class_log_likelihoods,
     gaussian_log_likelihoods,
@@ -156,6 +157,25 @@ def checked_labels(labels: Tensor, task: Task, output_shape: torch.Size) -> Tens
     problem = f"is out of range: the networks have {n_classes} classes, from 0. {_IGNORE}"
     _refuse_any(((indices < 0) | (indices >= n_classes)) & ~ignored, labels, problem)
     return task.marked(indices, ignored)
+
+
+def warn_if_unshifted(inputs: Inputs, labels: Tensor, task: Task) -> None:
+    """Warn of labels that are the ``input_ids``, as Hugging Face's causal models take them.
+
+    Such a model shifts them itself, but here it never gets them, and would learn to copy.
+    """
+    tokens = inputs.get("input_ids") if isinstance(inputs, dict) else None
+    if not isinstance(tokens, Tensor) or tokens.shape != labels.shape:
+        return
+    tokens, labels = tokens.cpu(), labels.cpu()
+    counts = ~task.ignores(labels)
+    # A masked language model leaves a few of its targets in view, and might have no others.
+    if counts.sum() > len(labels) and torch.equal(tokens[counts].long(), labels[counts].long()):
+        warn(
+            "The labels equal input_ids, so the networks are scored on copying their input. For a "
+            "causal language model, shift the labels yourself: pass input_ids[:, :-1] with "
+            "labels[:, 1:]."
+        )
 
 
 def _refuse_any(bad: Tensor, labels: Tensor, problem: str) -> None:

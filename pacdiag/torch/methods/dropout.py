@@ -38,11 +38,8 @@ def _rewind(member: nn.Module, inputs: object) -> None:
 
 
 def _dropout_layers(network: nn.Module) -> list[str]:
-    """Name the layers that drop in training, which leaves out those of a backbone at rest."""
     named = network.named_modules(remove_duplicate=False)
-    layers = {name: part for name, part in named if isinstance(part, DROPOUT) and part.p > 0}
-    # `fit` puts a network that is in evaluation mode as a whole in training mode.
-    return [name for name, layer in layers.items() if layer.training or not network.training]
+    return [name for name, part in named if isinstance(part, DROPOUT) and part.p > 0]
 
 
 class _Stepper(Stepper):
@@ -50,7 +47,7 @@ class _Stepper(Stepper):
         if not _dropout_layers(self.ensemble[0]):
             raise InputError(
                 "MC dropout needs a dropout layer, such as nn.Dropout, and this network has none. "
-                "Neither torch.nn.functional.dropout nor a part in evaluation mode counts.",
+                "Calls of torch.nn.functional.dropout do not count.",
                 code="unsuitable_network",
                 method=self.method.name,
             )
@@ -64,7 +61,8 @@ class MCDropout(Method):
     """``"dropout"``: each member is the one trained network under a dropout mask of its own.
 
     A member keeps its mask for all examples, so that it is one function, as the regime test needs.
-    The batch must be the first axis wherever dropout acts.
+    Every dropout layer gets a mask, even one that was in evaluation mode during training. The batch
+    must be the first axis wherever dropout acts.
     """
 
     name = "dropout"
@@ -74,8 +72,8 @@ class MCDropout(Method):
     def _networks(self, members: int) -> int:
         return 1
 
-    def _dress(self, member: nn.Module, trained: nn.Module, seed: int) -> None:
+    def _dress(self, member: nn.Module, seed: int) -> None:
         member.register_forward_pre_hook(_rewind)
-        layers = {name: member.get_submodule(name) for name in _dropout_layers(trained)}
+        layers = {name: member.get_submodule(name) for name in _dropout_layers(member)}
         for index, (name, layer) in enumerate(layers.items()):
             member.set_submodule(name, FixedDropout(layer, randomness.derived(seed, index)))

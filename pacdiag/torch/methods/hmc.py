@@ -13,15 +13,15 @@ from pacdiag._errors import InputError, check_count, check_fraction, check_posit
 from pacdiag.torch.engine import checkpoints
 from pacdiag.torch.engine.exactness import full_float32
 from pacdiag.torch.engine.inputs import Inputs, combined, shapes_of, split
-from pacdiag.torch.engine.masking import Labels, Masked, for_all
+from pacdiag.torch.engine.masking import Labels, Masked, for_all, values_of
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.modules import BATCH_NORM, DROPOUT, flat, trainable
 from pacdiag.torch.methods.snapshots import Collector
 
 #: A trajectory whose energy rises by more than this has diverged.
 _DIVERGENT_RISE = 1000
-#: R-hat is taken over the log-likelihoods of this many examples.
-_WATCHED_EXAMPLES = 200
+#: R-hat is taken over the log-likelihoods of this many labels.
+_WATCHED_LABELS = 200
 _MOST_R_HAT = 1.1
 _EXAMPLES_PER_CHUNK = 2048
 
@@ -29,7 +29,7 @@ _EXAMPLES_PER_CHUNK = 2048
 class _Point(NamedTuple):
     weights: Tensor
     momentum: Tensor
-    terms: Tensor  # the log-likelihoods, as [chains, examples]
+    terms: Tensor  # the log-likelihoods, as [chains, labels]
 
 
 class _Trajectory(NamedTuple):
@@ -59,7 +59,12 @@ class _Stepper(Collector):
         self._warm_up = math.floor(self.method.warm_up * self.plan.epochs)
         self._keep_evenly(self._warm_up, self.plan.epochs, "epochs after warm-up")
         # Held fixed, so that a Dataset's random transforms cannot change the target on the way.
-        self._chunks = _chunks(list(self.feeder.one_pass()))
+        batches = list(self.feeder.one_pass())
+        if self.task.ignore_label is None:
+            batches = [(inputs, values_of(labels)) for inputs, labels in batches]
+        self._chunks = _chunks(batches)
+        #: The positions of the labels that count, among those of all the chunks.
+        self._counted = torch.cat([_counts(labels) for _, labels in self._chunks]).nonzero()[:, 0]
 
     def _check_deterministic(self) -> None:
         for part in self.ensemble[0].modules():
@@ -86,7 +91,7 @@ class _Stepper(Collector):
             terms = self.task.terms(self.runner(inputs), for_all(labels))
             grads = torch.autograd.grad(terms.sum(), self.parameters, materialize_grads=True)
             gradient -= torch.cat([grad.flatten() for grad in grads]).view_as(weights)
-            parts.append(terms.detach().flatten(2).sum(2) if terms.ndim > 2 else terms.detach())
+            parts.append(terms.detach().flatten(1))
         return gradient, torch.cat(parts, 1)
 
     def _leapfrog(
@@ -130,14 +135,14 @@ class _Stepper(Collector):
         chances = (-rise).exp().clamp(max=1)
         taken = (torch.rand(len(chances)) < chances).to(start.device)[:, None]
         self._place(torch.where(taken, end, start))
-        terms = torch.where(taken, after, before)
+        terms = torch.where(taken, after, before)[:, self._counted]
         if index < self._warm_up:
             state["sizes"] = self._adapted(sizes, chances, index)
         else:
             self._record("accepted", float(taken.float().mean()))
             state["divergent"] += int((rise > _DIVERGENT_RISE).sum())
-            self._record("seen", terms[:, :_WATCHED_EXAMPLES].tolist())
-        yield -terms.mean(1) / self.feeder.labels_per_example
+            self._record("seen", terms[:, :_WATCHED_LABELS].tolist())
+        yield -terms.mean(1)
 
     def _adapted(self, sizes: Tensor, chances: Tensor, index: int) -> Tensor:
         """Move each chain's step towards the wanted acceptance, by less in each epoch."""
@@ -178,6 +183,12 @@ def _chunks(batches: list[tuple[Inputs, Labels]]) -> list[tuple[Inputs, Labels]]
     if len(row_shapes) > 1 or isinstance(batches[0][1], Masked):
         return batches
     return split(combined(lambda tensors: torch.cat(list(tensors)), batches), _EXAMPLES_PER_CHUNK)
+
+
+def _counts(labels: Labels) -> Tensor:
+    if isinstance(labels, Masked):
+        return labels.counts.flatten()
+    return torch.ones_like(labels, dtype=torch.bool).flatten()
 
 
 def _half_squared_norms(values: Tensor) -> Tensor:

@@ -29,6 +29,16 @@ class Joining(nn.Module):
         return self.wrap(self.inner(torch.cat([left, right], 1)))
 
 
+class Table:
+    """Like Hugging Face's data sets, it is no subclass of torch's."""
+
+    def __len__(self):
+        return len(LABELS)
+
+    def __getitems__(self, rows):
+        return [{"left": LEFT[row], "right": RIGHT[row], "label": LABELS[row]} for row in rows]
+
+
 FORMS = {
     "tuple": (LEFT, RIGHT, LABELS),
     "nested tuple": ((LEFT, RIGHT), LABELS),
@@ -39,6 +49,7 @@ FORMS = {
     ),
     "dataset of tuples": TensorDataset(LEFT, RIGHT, LABELS),
     "dataset of dicts": StackDataset(left=LEFT, right=RIGHT, label=LABELS, text=TEXTS),
+    "table": Table(),
     "dataset of pairs": StackDataset(StackDataset(left=LEFT, right=RIGHT), LABELS),
 }
 

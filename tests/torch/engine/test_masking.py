@@ -164,6 +164,29 @@ def test_labels_on_a_device_are_marked_as_those_on_the_host(name):
     assert torch.equal(task.counts(expected), BATCH["mask"])
 
 
+def test_predict_takes_a_sequence_of_one_mean_among_longer_ones():
+    examples = [(example["tokens"], example["tokens"][:, 0]) for example in EXAMPLES]
+    assert min(len(labels) for _, labels in examples) == 1
+    network = nn.Sequential(nn.Linear(4, 1), nn.Flatten())
+    found = predict([network, network], DataLoader(examples), task="regression")
+    expected = network(single_tokens(BATCH)["tokens"])[:, 0].detach()
+    np.testing.assert_allclose(found.members[0], expected, atol=1e-6)
+
+
+def test_a_causal_model_with_unshifted_labels_is_warned_of():
+    class Causal(nn.Embedding):
+        def forward(self, input_ids):
+            return super().forward(input_ids)
+
+    tokens = torch.arange(24).view(4, 6) % 5
+    labels = tokens.where(tokens < 4, -100)
+    run = partial(tagging, partial(Causal, 5, 5), epochs=1)
+    shifted = run({"input_ids": tokens[:, :-1], "labels": labels[:, 1:]})
+    for use in run, partial(predict, shifted):
+        with pytest.warns(UserWarning, match="shift the labels"):
+            use({"input_ids": tokens, "labels": labels})
+
+
 def test_a_narrow_integer_is_no_ignored_label():
     assert not task_named("classification", -100).ignores(torch.tensor([156]).byte()).any()
 

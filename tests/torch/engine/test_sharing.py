@@ -65,19 +65,20 @@ class Allocations(TorchDispatchMode):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_holds_stores_and_loads_one_backbone_and_leaves_it_alone(name, tmp_path):
-    backbone, dropout = new_backbone(), 0.3 if name == "dropout" else 0.0
+    backbone, dropout = new_backbone().eval(), 0.3 if name == "dropout" else 0.0
     options = {"method": METHODS[name], "out": tmp_path, "epochs": 4}
     run = train(partial(headed, backbone, dropout), DATA, **options)
     assert_same_weights(backbone, new_backbone())
     assert copies_among([*run.members.parameters(), backbone[0].weight]) == 1
     assert copies_among(safetensors.torch.load(checkpoints.contents(tmp_path)).values()) == 1
 
-    blank = new_backbone()
+    blank = new_backbone().eval()
     nn.init.zeros_(blank[0].weight)
     loaded = load_run(tmp_path, partial(headed, blank, dropout))
     assert copies_among(loaded.members.parameters()) == 1
     assert torch.equal(loaded.members(INPUTS), run.members(INPUTS))
-    assert all(torch.equal(member[0](INPUTS), backbone(INPUTS)) for member in loaded.members)
+    unchanged = [torch.equal(member[0](INPUTS), backbone(INPUTS)) for member in loaded.members]
+    assert unchanged == [name != "dropout"] * len(unchanged)
 
 
 @pytest.mark.parametrize("wrap", [headed, adapted])
@@ -134,6 +135,12 @@ def test_a_copy_with_other_frozen_weights_leaves_the_original_alone():
     assert not clone[0].weight.any()
     assert clone[0].bias is backbone[0].bias
     assert_same_weights(backbone, new_backbone())
+
+
+def test_the_factory_is_called_once_for_each_network():
+    networks = [headed(new_backbone()) for _ in range(2)]
+    train(networks.pop, DATA, method="swa", epochs=1)
+    assert len(networks) == 1
 
 
 def test_a_backbone_must_be_frozen():

@@ -4,6 +4,7 @@ import dataclasses
 from functools import partial
 
 import pytest
+import torch
 from torch import nn
 
 import pacdiag
@@ -19,6 +20,8 @@ from tests.helpers import refused
 from tests.torch.toys import (
     SAMPLES,
     assert_same_weights,
+    interrupted,
+    normalised,
     perceptron,
     problem,
     train,
@@ -88,3 +91,55 @@ def test_a_certified_run_opens_after_certificate_has_gained_a_field(tmp_path, mo
     resumed = train(factory, problem(), method=method, members=2, epochs=2, out=tmp_path)
     for run in opened, resumed:
         assert run.certificate.to_dict().items() >= {**stored, "added": "new"}.items()
+
+
+TOKENS = problem(96)[0].view(24, 4, 6), problem(96)[1].view(24, 4)
+
+
+def as_from_the_first_release(folder):
+    state = checkpoints.parse(checkpoints.contents(folder), folder)
+    del state["settings"]["ignore_label"], state["settings"]["class_axis"]
+    (folder / checkpoints.NAME).write_bytes(checkpoints.serialised(state))
+
+
+def heads(training):
+    torch.manual_seed(0)
+    backbone = normalised().requires_grad_(False).train(training)
+    return lambda: nn.Sequential(backbone, nn.Linear(3, 3))
+
+
+@pytest.mark.parametrize(
+    ("make_factory", "data", "options", "change"),
+    [
+        (lambda: perceptron, TOKENS, {"prior_sd": 1}, "prior"),
+        (lambda: perceptron, TOKENS, {"method": "sgld"}, "prior"),
+        (partial(heads, training=True), problem(24), {}, "backbone"),
+        (lambda: perceptron, TOKENS, {}, None),
+        (lambda: perceptron, problem(24), {"prior_sd": 1}, None),
+        (partial(heads, training=False), problem(24), {}, None),
+    ],
+)
+def test_a_run_continues_only_under_the_objective_that_it_began_with(
+    make_factory, data, options, change, tmp_path, monkeypatch
+):
+    def run(**more):
+        return train(make_factory(), data, out=tmp_path, **options, **more)
+
+    interrupted(monkeypatch, 3, run)
+    as_from_the_first_release(tmp_path)
+    if change:
+        with refused("objective_changed", saying=change):
+            run()
+    finished = run(overwrite=bool(change))
+    as_from_the_first_release(tmp_path)
+    assert_same_weights(run(), finished)
+
+
+@pytest.mark.filterwarnings("ignore:HMC has not converged")
+def test_hmc_on_tokens_continues_as_it_began(tmp_path):
+    """The sample has five of eight epochs. The R-hat is that of the release that made it."""
+    sample = SAMPLES / "checkpoint-1-tokens.safetensors"
+    (tmp_path / checkpoints.NAME).write_bytes(sample.read_bytes())
+    method = methods.HMC(chains=2, most_steps=2, warm_up=0.25)
+    run = train(partial(nn.Linear, 6, 3), TOKENS, method=method, members=2, epochs=8, out=tmp_path)
+    assert run.diagnostics["r_hat"] == pytest.approx(9.5406, rel=1e-2)

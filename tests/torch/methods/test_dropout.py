@@ -32,3 +32,12 @@ def test_a_dropout_layer_that_is_used_twice_has_two_masks():
 
     members = train(Twice, DATA, method="dropout", members=100).members
     assert (members(INPUTS) != 0).float().mean().item() == pytest.approx(0.25, abs=0.07)
+
+
+def test_a_layer_that_was_in_evaluation_mode_gets_a_mask_too():
+    def factory():
+        return nn.Sequential(nn.Dropout().eval(), nn.Linear(6, 3))
+
+    members = train(factory, DATA, method="dropout", members=20, epochs=1).members
+    masks = torch.cat([member[0](torch.ones(1, 6)) for member in members])
+    assert masks.unique().tolist() == [0, 2]
