@@ -39,6 +39,10 @@ from pacdiag.files.formats.table import Table
 from pacdiag.files.formats.text import read_text
 from pacdiag.predictions.values import are_whole
 
+#: Of a wide table, fewer rows show what each column looks like.
+_SAMPLE_CELLS = 20_000
+_LEAST_SAMPLE_ROWS = 10
+
 
 @dataclass(frozen=True)
 class _Rescanner:
@@ -79,6 +83,7 @@ def read(path: Path, options: FileOptions) -> list[Table]:
     width = max(len(grid.names), first_width(text, start, dialect))
     rescanner = _Rescanner(text, dialect, grid)
     body = [row for row in sample if row.line > grid.last_line]
+    del body[max(_LEAST_SAMPLE_ROWS, _SAMPLE_CELLS // width) :]
     first_cells = [cells_below(body, j) for j in range(len(grid.names))]
     mark = marks.likeliest(first_cells)
     splitter, split = _split(Splitter(text, start, dialect, mark, width), rescanner)

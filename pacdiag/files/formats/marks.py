@@ -66,12 +66,12 @@ class Marks:
         """
         if numbers.dtype.kind != "f" or self.stated or cells.prove(mark, first_cells):
             return False
-        sizes = abs(numbers[~np.isnan(numbers)])
+        sizes = abs(numbers)
         if (sizes >= 1000).any() or ((sizes > 0) & (sizes < 1)).any():
             return False
         hundreds = sizes[sizes >= 100]
         # Of numbers with three decimals, one in a thousand is whole by chance.
-        return bool(100 * np.count_nonzero(hundreds % 1 == 0) > len(hundreds))
+        return bool(100 * np.count_nonzero(hundreds == np.floor(hundreds)) > len(hundreds))
 
     def guessed_cell(self, first_cells: Sequence[str]) -> str | None:
         """Return a cell such as 1.050, if many are like it and nothing says what they mean."""
