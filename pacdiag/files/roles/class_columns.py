@@ -89,7 +89,9 @@ def without_others(chosen: Chosen) -> Chosen:
         return chosen
     are_many = labels.seen is not None and len(labels.seen) > 2
     are_logits = chosen.options.kind == "logits" or {"logit", "logits"} & set(words_of(sets[0][0]))
-    return narrowed if says_classes(sets[0]) or (are_many and are_logits) else chosen
+    are_numerals = all(map(str.isdecimal, sets[0])) and not _all_rise(narrowed)
+    are_certain = says_classes(sets[0]) or (are_many and (are_logits or are_numerals))
+    return narrowed if are_certain else chosen
 
 
 def _are_named_alike(keys: list[str], others: list[str]) -> bool:

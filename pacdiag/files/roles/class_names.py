@@ -141,12 +141,14 @@ def named_class(
     are_indices = isinstance(classes[0], str) and not labels.are_text
     rises = sample.rise_with_class(key, 1 if are_indices else classes[1])
     is_ordered = bool(options.classes.values) or not labels.are_text
+    # Whatever word stands beside it, a 0 or a "no" is the first class if the values clearly agree.
+    first_words = {"0"} if isinstance(classes[0], str) else {"0", f"{abs(classes[0]):g}"}
+    is_hinted = any(word in first_words or polarity(word) == 0 for word in words)
+    is_ascending = isinstance(classes[0], str) or classes[0] < classes[1]
+    if is_ordered and is_ascending and is_hinted and rises < -CLEAR:
+        return 0
     index = _class_within(words, classes, is_ordered)
-    if index is None:
-        # Whatever word stands beside it, a 0 or a "no" is the class if the values clearly agree.
-        is_hinted = any(word == "0" or polarity(word) == 0 for word in words)
-        return 0 if is_ordered and is_hinted and rises < -CLEAR else None
-    return None if (rises if index else -rises) < -CLEAR else index
+    return None if index is None or (rises if index else -rises) < -CLEAR else index
 
 
 def _index_of(value: Any, classes: Sequence[Any]) -> int | None:

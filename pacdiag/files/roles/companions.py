@@ -9,7 +9,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
+from operator import and_
 
 import numpy as np
 
@@ -36,8 +38,8 @@ def without_companions(keys: Sequence[str], sample: Sample) -> list[str]:
     """Return the columns that are predictions, in their order. All must hold numbers."""
     if len(keys) > _MOST_COLUMNS or any(sample.table.columns[key].is_text for key in keys):
         return list(keys)
-    shared = set.intersection(*(set(words_of(key)) for key in keys))
-    own_words = {key: set(words_of(key)) - shared for key in keys}
+    shared = reduce(and_, (Counter(words_of(key)) for key in keys))
+    own_words = {key: Counter(words_of(key)) - shared for key in keys}
     suspects = [key for key in keys if any(map(_WORDS.fullmatch, own_words[key])) or "%" in key]
     plain = [key for key in keys if key not in suspects]
     companions = set()

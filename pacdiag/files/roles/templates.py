@@ -5,7 +5,7 @@ neighbours, each is one template with a number in it.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -116,10 +116,20 @@ def find_grid(names: Sequence[str], keys: Sequence[str]) -> Grid | None:
         starts = [one for one in starts if all(one + other in key_of for other in ends)]
         if not (all(starts) and all(ends)):
             continue
-        if min(len(starts), len(ends)) > 1 and len(starts) * len(ends) == len(names):
-            rows = tuple(tuple(key_of[one + other] for other in ends) for one in starts)
-            return Grid(_without_separators(starts), _without_separators(ends), rows)
+        if min(len(starts), len(ends)) < 2 or len(starts) * len(ends) != len(names):
+            continue
+        if len({one + other for one, other in product(starts, ends)}) == len(names):
+            return _grid(starts, ends, key_of)
     return None
+
+
+def _grid(starts: Sequence[str], ends: Sequence[str], key_of: Mapping[str, str]) -> Grid:
+    """Put both halves in the order in which the names first mention them."""
+    halves = {start + end: (start, end) for start, end in product(starts, ends)}
+    starts = list(dict.fromkeys(halves[name][0] for name in key_of))
+    ends = list(dict.fromkeys(halves[name][1] for name in key_of))
+    rows = tuple(tuple(key_of[start + end] for end in ends) for start in starts)
+    return Grid(_without_separators(starts), _without_separators(ends), rows)
 
 
 def _without_separators(parts: Sequence[str]) -> tuple[str, ...]:
