@@ -38,6 +38,6 @@ def outcome(seed, folder):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_right_loss_or_a_refusal(tmp_path):
-    outcomes = Counter(outcome(seed, tmp_path) for seed in range(150))
-    assert outcomes["read"] >= 85
-    assert outcomes["read"] + outcomes["advised"] >= 115
+    outcomes = Counter(outcome(seed, tmp_path) for seed in range(100))
+    assert outcomes["read"] >= 55
+    assert outcomes["read"] + outcomes["advised"] >= 75

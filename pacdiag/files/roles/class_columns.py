@@ -67,9 +67,13 @@ def without_others(chosen: Chosen) -> Chosen:
     sample, labels = chosen.sample, chosen.labels
     if labels.n_columns or sample.sum_to_one(chosen.keys):
         return chosen
-    summaries = set(_summaries(chosen))
-    if summaries and sample.sum_to_one(rest := [k for k in chosen.keys if k not in summaries]):
-        return chosen.only(rest)
+    if summaries := set(_summaries(chosen)):
+        rest = [key for key in chosen.keys if key not in summaries]
+        grid = find_grid(rest, rest)
+        candidates = [rest, grid.keys[0], grid.transposed().keys[0]] if grid else [rest]
+        if any(map(sample.sum_to_one, candidates)):
+            return chosen.only(rest)
+    chosen = _called_scores(chosen)
     sets = class_sets(chosen.keys, sample, chosen.options)
     sets = [keys for keys in sets if sample.sum_to_one(keys)] or sets
     within = {key for keys in sets for key in keys}
@@ -92,6 +96,13 @@ def without_others(chosen: Chosen) -> Chosen:
     are_numerals = all(map(str.isdecimal, sets[0])) and not _all_rise(narrowed)
     are_certain = says_classes(sets[0]) or (are_many and (are_logits or are_numerals))
     return narrowed if are_certain else chosen
+
+
+def _called_scores(chosen: Chosen) -> Chosen:
+    """Keep the columns such as ``rf_logit_cat`` or ``LABEL_1``, if they cover many classes."""
+    seen = chosen.labels.seen
+    called = [key for key in chosen.keys if {"logit", "logits", "label"} & set(words_of(key))]
+    return chosen.only(called) if seen is not None and 2 < len(seen) <= len(called) else chosen
 
 
 def _are_named_alike(keys: list[str], others: list[str]) -> bool:
@@ -296,7 +307,7 @@ def _classes_or_members(chosen: Chosen) -> InputError:
     # Two members move together, and two classes move apart.
     if _all_rise(chosen) or (len(keys) == 2 and rise(*map(chosen.sample.column, keys)) > 0):
         choices = [members, classes]
-    elif n_labels == len(keys):
+    elif n_labels == len(keys) or (n_labels > 2 and numbers_in(keys) is not None):
         choices = [classes, members]
     else:
         # With more columns than labels, classes= may well make classes of what are none.

@@ -223,9 +223,10 @@ def _with_unseen_classes(sample: Sample, named: list[str], numeric: Sequence[str
     ]
     if not others:
         return named
-    together = {*named, *others}
-    for keys in [key for key in numeric if key in together], named:
-        if sample.sum_to_one(keys):
+    texts = [key for key in others if table.columns[key].is_text]
+    small = [key for key in others if key not in texts and abs(sample.column(key)).max() <= 1]
+    for together in {*named, *others}, {*named, *small}, set(named):
+        if sample.sum_to_one(keys := [key for key in numeric if key in together]):
             return keys
     raise InputError(
         f"{table}: no label is {some(others)}, so those columns may or may not be classes. If they "
