@@ -257,7 +257,7 @@ def _turned(chosen: Chosen) -> ColumnLayout:
         keys = tuple(key for _, key in sorted(zip(numbers, keys, strict=True)))
     elif (
         not chosen.options.keys
-        and len(largest := max(by_template(keys, ()), key=len, default=())) > 2
+        and len(largest := max(by_template(keys, ()), key=len, default=[])) > 2
     ):
         # Such as mu, tau, theta.1, theta.2, theta.3. In a pattern, a bracket must be bracketed.
         pattern = largest[0][: shared_ends(largest)[0][-1]].replace("[", "[[]") + "*"
