@@ -141,7 +141,8 @@ def _run(
     device: torch.device,
 ) -> _Rows:
     output_batches: list[list[Tensor]] = [[] for _ in modules]
-    label_batches, rows_per_example = [], []
+    label_batches: list[Tensor] = []
+    rows_per_example = []
     moves = [partial(devices.moved, device=device, dtype=float_type(module)) for module in modules]
     with full_float32(device), _borrowed(modules, device):
         for inputs, labels in batches:
