@@ -142,6 +142,15 @@ def _needs_classes(
             "the class of each of these columns, in this order, with classes= (--classes).",
             "needs_class_names",
         )
+    if labels.seen is not None and 2 * len(labels.seen) <= len(order):
+        # Most columns have no label to show their class, and they may well be other members'.
+        return member.where.error(
+            f"the {len(order)} columns {shown} do not fit {len(labels.seen)} different labels. If "
+            "they belong to several members, give the pattern of their names with key= (--key), "
+            "in which {member} and {class} stand for those. If they are all classes, list them in "
+            "order with classes= (--classes).",
+            "class_order",
+        )
     suggested = [assumed[order.index(j)] for j in range(len(order))]
     if names and isinstance(names[0], str) and not are_text and assumed == list(range(len(order))):
         suggested = [names[j] for j in order]

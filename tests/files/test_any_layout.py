@@ -3,12 +3,14 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special
 
 import pacdiag
 from tests.files.helpers import load_as_advised
 from tests.files.layouts import draw_layout
+from tests.helpers import refused
 
 
 def outcome(seed, folder):
@@ -41,3 +43,18 @@ def test_the_right_loss_or_a_refusal(tmp_path):
     outcomes = Counter(outcome(seed, tmp_path) for seed in range(100))
     assert outcomes["read"] >= 55
     assert outcomes["read"] + outcomes["advised"] >= 75
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_no_order_is_suggested_for_columns_that_mostly_have_no_label():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=300)
+    logits = 3 * np.eye(3)[labels] + rng.normal(size=(2, 300, 3))
+    table = pd.DataFrame({"y_true": labels, "latency_ms": rng.uniform(0, 500, 300)})
+    for name, member in zip(["ets", "low_rank"], logits, strict=True):
+        table[[f"c{k}_{name}" for k in (1, 2, 3)]] = member
+    with refused("class_order", saying="{member} and {class}"):
+        load_as_advised(table, kind="logits")
+    found, _ = load_as_advised(table, kind="logits", key="c{class}_{member}")
+    np.testing.assert_array_equal(found.members, logits)
+    np.testing.assert_array_equal(found.labels, labels)
