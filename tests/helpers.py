@@ -1,3 +1,4 @@
+import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,6 +36,20 @@ def refused(code, *, saying=(), **facts):
     assert {name: found.get(name) for name in facts} == facts, error
     for text in [saying] if isinstance(saying, str) else saying:
         assert text in str(error)
+
+
+def peak_bytes(work):
+    """Return the most memory that a call adds. Imports count too, so make them beforehand.
+
+    The measure is right even if tracing is on already, and a call that fails does not leave it on.
+    """
+    tracemalloc.start()
+    try:
+        tracemalloc.clear_traces()
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def codes(notes):

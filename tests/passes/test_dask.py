@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from scipy import special
 
 import pacdiag
 from pacdiag.scoring.shards import Shards
-from tests.helpers import assert_same, refused
+from tests.helpers import assert_same, peak_bytes, refused
 from tests.same_scores import assert_same_report, assert_same_scores, padded_tokens, refusal_of
 from tests.scoring.test_shards import LABELS, LOGITS, write_shards
 
@@ -51,12 +50,7 @@ def test_the_array_is_never_whole(monkeypatch):
     labels = np.arange(16_000) % 500
     with pytest.importorskip("dask").config.set(scheduler="synchronous"):
         pacdiag.score(lazy[:, :200], labels[:200]).with_weights([1, 0])  # imports count too
-        tracemalloc.start()
-        try:
-            pacdiag.score(lazy, labels).with_weights([0.2, 0.8])
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        peak = peak_bytes(lambda: pacdiag.score(lazy, labels).with_weights([0.2, 0.8]))
     assert peak < lazy.nbytes / 4
 
 

@@ -1,7 +1,6 @@
 """The pass and its table, against SciPy."""
 
 import dataclasses
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import pacdiag
-from tests.helpers import assert_same, noisy_logits, refused
+from tests.helpers import assert_same, noisy_logits, peak_bytes, refused
 from tests.same_scores import columns_by_scipy
 
 
@@ -51,11 +50,8 @@ def test_sums_are_float64():
 def test_the_block_is_never_copied(monkeypatch):
     monkeypatch.setenv("PACDIAG_THREADS", "1")
     logits = np.zeros((8, 4000, 500), np.float32)
-    tracemalloc.start()
-    pacdiag.score(logits, np.zeros(4000, int))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < logits.nbytes / 2
+    pacdiag.score(logits[:, :10], np.zeros(10, int))  # for the imports
+    assert peak_bytes(lambda: pacdiag.score(logits, np.zeros(4000, int))) < logits.nbytes / 2
 
 
 def test_ties_go_to_the_lowest_class():

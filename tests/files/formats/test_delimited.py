@@ -1,7 +1,6 @@
 """Delimited text, as people and spreadsheets write it."""
 
 import gzip
-import tracemalloc
 import unicodedata
 from pathlib import Path
 
@@ -26,7 +25,7 @@ from tests.files.tables import (
     member,
     write,
 )
-from tests.helpers import codes, refused
+from tests.helpers import codes, peak_bytes, refused
 
 REWRITES = {
     "semicolons and decimal commas": lambda t: t.replace(",", ";").replace(".", ",").encode(),
@@ -214,12 +213,10 @@ def test_zero_bytes_spoil_a_number_but_not_a_name():
 def test_one_long_cell_does_not_widen_the_others():
     rows = lines(2000, "review {i},{y},0.{p:03d}")
     rows[7] = "word " * 2000 + rows[7]
-    load_lines(rows, "text,label,prob")  # for the imports
-    tracemalloc.start()
-    predictions = pacdiag.load({"a": "a.csv", "b": "a.csv"})
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert predictions._row_ids.name == "text"
+    load_lines(rows, "text,label,prob")
+    files = {"a": "a.csv", "b": "a.csv"}
+    assert pacdiag.load(files)._row_ids.name == "text"
+    peak = peak_bytes(lambda: pacdiag.load(files))
     assert peak < 2000 * 10_000  # a quarter of one NumPy array of that text
 
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import tracemalloc
 import warnings
 from contextlib import suppress
 
@@ -15,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import pacdiag
 from pacdiag.files.formats import raw
-from tests.helpers import noisy_logits, refused
+from tests.helpers import noisy_logits, peak_bytes, refused
 
 LOGITS, LABELS = noisy_logits()
 
@@ -106,12 +105,8 @@ def test_tokens_read_in_slices(name, axis, tmp_path, monkeypatch):
 def test_a_large_block_stays_on_disk(name, tmp_path):
     block = np.zeros((2, 5000, 1000), np.float32)
     ARRAYS[name](tmp_path / name, {"logits": block, "labels": np.arange(5000) % 10})
-    tracemalloc.start()
-    predictions = pacdiag.load(tmp_path / name, ignore_label=0)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert predictions.members[1].shape == (4500, 1000)
-    assert peak < block.nbytes / 8
+    assert pacdiag.load(tmp_path / name, ignore_label=0).members[1].shape == (4500, 1000)
+    assert peak_bytes(lambda: pacdiag.load(tmp_path / name, ignore_label=0)) < block.nbytes / 8
 
 
 @pytest.mark.parametrize("name", ["a.pt", "a.safetensors"])
