@@ -142,6 +142,8 @@ def split_scales(
     scales: Any, names: Sequence[str], means: Sequence[Array], member_axis: int
 ) -> list[Array]:
     """Return each member's scales, from one number, one per member, or a layout like the means."""
+    if hasattr(scales, "iloc") and scales.ndim == 1 and set(scales.index) == set(names):
+        scales = dict(scales.items())  # a pandas Series, whose order need not be ours
     if isinstance(scales, Mapping):
         scales, member_axis = in_member_order(scales, names, "scales"), 0
     if isinstance(scales, list | tuple) and member_axis == 0:

@@ -23,6 +23,8 @@ def tabulate(predictions: Predictions, weights: Any, prior: Any) -> Scores:
     rho = pi if weights is None else read_weights(weights, predictions.names)
 
     notes = predictions.notes
+    if prior is not None:  # it replaces the one that the predictions came with
+        notes = tuple(note for note in notes if note.code != "model_weights")
     if predictions.has_class_scores:
         with counting_unpredicted(predictions.members):
             class_columns, drift = class_pass(predictions, Pool(rho))

@@ -140,3 +140,11 @@ def test_a_warning_leaves_with_its_member(tmp_path):
     assert predictions.warnings[0].facts == {"members": ("2",)}
     assert predictions.select([0, 1]).warnings == ()
     assert predictions.select([2]).warnings == predictions.warnings
+
+
+def test_a_series_of_scales_is_matched_by_name():
+    pd = pytest.importorskip("pandas")
+    means, targets = {"a": [1.0, 2.0], "b": [1.5, 3.0]}, [1.25, 2.5]
+    found = pacdiag.score(means=means, scales=pd.Series({"b": 2.0, "a": 0.5}), labels=targets)
+    right = pacdiag.score(means=means, scales=[0.5, 2.0], labels=targets)
+    assert found.log_likelihoods.tolist() == right.log_likelihoods.tolist()

@@ -56,6 +56,7 @@ def test_a_soft_vote(weights, y):
     loss = metrics.log_loss(y[NEW], model.predict_proba(X[NEW]))
     assert report.decomposition.log_loss.ensemble_loss == pytest.approx(loss)
     assert report.weights_fixed
+    assert not pacdiag.score(predictions, prior=[0.2, 0.3, 0.5]).notes
 
 
 @pytest.mark.parametrize("y", [Y, np.array([7, 1, 3])[CODES]], ids=["names", "numbers"])
