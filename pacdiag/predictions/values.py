@@ -52,13 +52,17 @@ def refuse_class_scores(block: Array, kind: Kind, name: str, examples: Array) ->
     drifts = abs(sums - 1)
     # The pass may have summed in another order, so the worst row serves if none is over the limit.
     worst = int((drifts >= min(SUM_TOLERANCE, drifts.max())).argmax())
+    hint = (
+        "Check that the last axis holds all the classes. If the members lie along it, pass "
+        "member_axis=-1 (--member-axis=-1). If each column is a label of its own (multi-label), "
+        "give labels= (--labels) with as many columns of 0 and 1."
+    )
+    if ((sums == 0) | (drifts < SUM_TOLERANCE)).all():
+        hint = f"It seems never to have been predicted. {_RECOMPUTE}"
     raise at_row(
         what,
         examples[worst],
-        f"the probabilities sum to {sums[worst]:.6g}, not 1. "
-        "Check that the last axis holds all the classes. If the members lie along it, pass "
-        "member_axis=-1 (--member-axis=-1). If each column is a label of its own (multi-label), "
-        "give labels= (--labels) with as many columns of 0 and 1.",
+        f"the probabilities sum to {sums[worst]:.6g}, not 1. {hint}",
         code="bad_probability_sum",
         member=name,
         total=float(sums[worst]),

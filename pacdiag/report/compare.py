@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from pacdiag._errors import InputError, check_choice, check_fraction, check_positive
+from pacdiag._errors import InputError, check_choice, check_fraction, check_positive, warn
 from pacdiag._results import Interval
 from pacdiag._types import Floats
 from pacdiag._words import number
@@ -16,15 +16,16 @@ from pacdiag.measures.estimates import difference, mean, standard_error
 from pacdiag.measures.fidelity import check_same_examples
 from pacdiag.report.summary import (
     Summary,
-    are_multi_label,
+    caveat_caption,
+    caveats,
     common_loss,
     measure,
-    multi_label_caption,
     regime_caption,
     score_all,
     summary_fields,
 )
 from pacdiag.report.table_formats import Table
+from pacdiag.report.warnings import member_warnings
 from pacdiag.scoring.scores import Scores, grouping_of
 
 
@@ -63,6 +64,8 @@ class Comparison(Table):
     loss, baseline, n_examples, alpha, tolerance
     multi_label : bool
         Whether the figures are means over the labels of multi-label data, each a binary task.
+    nominal : bool
+        Whether the rows are leave-one-out terms, whose tests and intervals are rough guides.
     """
 
     _what = "comparison"
@@ -73,6 +76,7 @@ class Comparison(Table):
     alpha: float
     tolerance: float
     multi_label: bool = False
+    nominal: bool = False
 
     def _cells(self) -> list[list[str]]:
         records = [
@@ -88,7 +92,7 @@ class Comparison(Table):
 
     def _caption(self) -> str:
         caption = (
-            f"{multi_label_caption(self.multi_label)}"
+            f"{caveat_caption(self.multi_label, self.nominal)}"
             f"The baseline is {self.baseline!r}. Brackets are approximate "
             f"{100 * (1 - self.alpha):.10g}% intervals, paired over n = {self.n_examples:,}, "
             f"each on its own. Accuracy differs in percentage points. "
@@ -146,6 +150,7 @@ def compare(
     check_choice("baseline", baseline, scored)
     _check_paired(scored, baseline)
     loss_type = common_loss(loss, scored)
+    _warn_of_members(scored)
 
     summaries, losses, accuracies = {}, {}, {}
     for name, tables in scored.items():
@@ -177,8 +182,15 @@ def compare(
         n_examples=grouping_of(scored[baseline][0]).count,
         alpha=alpha,
         tolerance=tolerance,
-        multi_label=are_multi_label(scored),
+        **caveats(scored),
     )
+
+
+def _warn_of_members(scored: Mapping[str, Sequence[Scores]]) -> None:
+    """`shift` does without these warnings, since a severe shift may well defeat a member."""
+    for name, tables in scored.items():
+        for warning in dict.fromkeys(one for table in tables for one in member_warnings(table)):
+            warn(f"{name!r}: {warning}")
 
 
 def _check_paired(scored: Mapping[str, Sequence[Scores]], baseline: str) -> None:

@@ -55,10 +55,11 @@ def n_copied_rows(scores: Scores) -> int:
         return_inverse=True,
         return_counts=True,
     )
-    are_equally_often = len(sizes) >= _LEAST_DISTINCT and np.gcd.reduce(sizes) > 1
-    if are_equally_often or _recur_in_order(first[codes]):
+    if len(sizes) >= _LEAST_DISTINCT and (times := int(np.gcd.reduce(sizes))) > 1:
+        return scores.n_examples - scores.n_examples // times  # further ties may be natural
+    if _recur_in_order(first[codes]) or _labels_recur_too(scores, predictions, rows):
         return n_copies
-    return n_copies if _labels_recur_too(scores, predictions, rows) else 0
+    return 0
 
 
 def n_passes(scores: Scores) -> int:

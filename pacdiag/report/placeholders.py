@@ -1,4 +1,4 @@
-"""Rows that no member predicted, which still hold the constant that their array was made with.
+"""Rows that were never predicted, which still hold the constant that their array was made with.
 
 Members also agree by nature, where they vote, saturate or are clipped. So a shared value counts
 only if it predicts nothing, and either occurs nowhere else or fills one end of the rows.
@@ -15,6 +15,9 @@ from pacdiag.scoring.scores import Scores
 #: How unlikely a block of zeros must be, given how often the other rows are zeros.
 _BLOCK_CHANCE = 1e-6
 _LEAST_MISTAKES = 3
+_LEAST_GAP = 5
+#: Log-likelihoods that saturate at 0 leave a trail of values above this.
+_NEARLY_CERTAIN = -1e-4
 
 
 class Placeholders(NamedTuple):
@@ -34,6 +37,61 @@ def find_placeholders(scores: Scores) -> Placeholders | None:
     if len(unanimous) < 2:
         return None
     return _standing_out(scores, unanimous) or _zeros_at_an_end(scores, unanimous)
+
+
+def find_gap(scores: Scores) -> tuple[str, Array] | None:
+    """Return the first member that left rows at 0 which others predicted, and those rows.
+
+    One member has no others to confirm a constant, so only the zeros of a new array count, and
+    only in a member whose other predictions nearly all differ.
+    """
+    if scores.n_members == 1 or scores.kind == "votes":
+        return None
+    least = max(_LEAST_GAP, scores.n_examples / 100)
+    for m, name in enumerate(scores.names):
+        for are_zeros in _kinds_of_zeros(scores, m):
+            rows = np.flatnonzero(are_zeros)
+            if least <= len(rows) <= scores.n_examples - least and _is_gap(scores, m, rows):
+                return name, rows
+    return None
+
+
+def _kinds_of_zeros(scores: Scores, m: int, rows: Array | slice = slice(None)) -> list[Array]:
+    """Mark a member's zeros: of class scores, those of logits, and those of P(class 1)."""
+    if scores.confidence is None:
+        return [_outputs(scores, m, rows) == 0]
+    uniform = _are_uniform(scores, m, rows)
+    return [uniform, _outputs(scores, m, rows) == 1] if scores.n_classes == 2 else [uniform]
+
+
+def _is_gap(scores: Scores, m: int, rows: Array) -> bool:
+    is_bare = scores.kind == "log_likelihoods"
+    if is_bare and np.isneginf(_outputs(scores, m, slice(None))).any():
+        return False  # a member that can be certain and wrong may be certain and right
+    if not is_bare and (scores.labels is None or not _predict_nothing(scores, m, rows)):
+        return False
+    is_certain = is_bare or (scores.confidence is not None and scores.confidence[m, rows[0]] == 1)
+    if is_certain and not _is_unearned(scores, m, rows):
+        return False
+    others = _unsaturated(scores, m, np.delete(np.arange(scores.n_examples), rows))
+    return len(np.unique(_outputs(scores, m, others))) > max(0.9 * len(others), _LEAST_GAP)
+
+
+def _is_unearned(scores: Scores, m: int, rows: Array) -> bool:
+    """Say whether a member is certain of rows that the others find no easier than the rest."""
+    table = scores.log_likelihoods
+    assert table is not None
+    n_nearly = np.count_nonzero((table[m] > _NEARLY_CERTAIN) & (table[m] < 0))
+    if n_nearly > len(rows) / 5:
+        return False
+    # Of rows like the rest, half lie above the rest's median. This allows two standard errors more.
+    by_chance = 0.5 + np.sqrt(1 / len(rows) + 1 / (scores.n_examples - len(rows)))
+    are_easier = [
+        np.mean(values[rows] > np.median(np.delete(values, rows))) > by_chance
+        for values in table
+        if np.mean(np.isin(values[rows], (0, -np.inf))) < 0.5  # the others may lack these rows too
+    ]
+    return bool(are_easier) and not any(are_easier)
 
 
 def _outputs(scores: Scores, m: int, rows: Array | slice) -> Array:
@@ -58,7 +116,7 @@ def _standing_out(scores: Scores, unanimous: Array) -> Placeholders | None:
     for m in range(scores.n_members):
         in_any |= _outputs(scores, m, slice(None)) == value
     most_ties = min(len(rows) / 5, n_others / 10)
-    if np.count_nonzero(in_any) - len(rows) > most_ties or not _predict_nothing(scores, rows):
+    if np.count_nonzero(in_any) - len(rows) > most_ties or not _predict_nothing(scores, 0, rows):
         return None
     others = np.flatnonzero(~in_any)
     if all(_largest_tie(scores, m, others) > max(most_ties, 1) for m in range(scores.n_members)):
@@ -82,43 +140,39 @@ def _zeros_at_an_end(scores: Scores, unanimous: Array) -> Placeholders | None:
     """Find the block that a time-series split or an interrupted loop leaves."""
     if scores.labels is None:  # nothing then tells it from a stretch of saturated likelihoods
         return None
-    n, outputs = scores.n_examples, _outputs(scores, 0, unanimous)
-    if scores.confidence is None:
-        kinds_of_zeros = [outputs == 0]
-    else:  # logits of 0, or a probability of 0 for class 1
-        kinds_of_zeros = [_are_uniform(scores, unanimous), outputs == 1]
-    for are_zeros in kinds_of_zeros:
+    n = scores.n_examples
+    for are_zeros in _kinds_of_zeros(scores, 0, unanimous):
         zeros = unanimous[are_zeros]
         places = np.arange(len(zeros))
         for block in zeros[zeros == places], zeros[zeros == places + n - len(zeros)]:
             share_elsewhere = (len(zeros) - len(block) + 1) / (n - len(block) + 1)
-            if share_elsewhere ** len(block) < _BLOCK_CHANCE and _predict_nothing(scores, block):
+            if share_elsewhere ** len(block) < _BLOCK_CHANCE and _predict_nothing(scores, 0, block):
                 return Placeholders(block, are_all=len(block) == len(zeros))
     return None
 
 
-def _are_uniform(scores: Scores, rows: Array) -> Array:
+def _are_uniform(scores: Scores, m: int, rows: Array | slice) -> Array:
     assert scores.confidence is not None
     assert scores.n_classes is not None
-    return np.asarray(np.isclose(scores.confidence[0, rows], 1 / scores.n_classes, 1e-6, 0))
+    return np.asarray(scores.confidence[m, rows] <= (1 + 1e-6) / scores.n_classes)
 
 
-def _predict_nothing(scores: Scores, rows: Array) -> bool:
-    """Say whether the rows' shared prediction is about as poor as it would be on any others."""
+def _predict_nothing(scores: Scores, m: int, rows: Array) -> bool:
+    """Say whether a member's one prediction for these rows is about as poor as on any others."""
     labels = scores.labels
     if labels is None:  # one member's likelihoods may saturate, and nothing else would show it
         return scores.n_members > 1
     if scores.means is not None:
-        errors = scores.means[0, rows] - labels[rows]
+        errors = scores.means[m, rows] - labels[rows]
         if np.mean(errors == 0) >= 0.5:  # as where most claims are 0
             return False
         loss = np.mean(errors**2)
         elsewhere = min(np.delete((means - labels) ** 2, rows).mean() for means in scores.means)
         return bool(loss > min(labels.var() / 2, 4 * elsewhere))
-    if scores.confidence is not None and _are_uniform(scores, rows[:1]).all():
+    if scores.confidence is not None and _are_uniform(scores, m, rows[:1]).all():
         return True
     assert scores.predicted is not None
-    is_wrong = labels != scores.predicted[0, rows[0]]
+    is_wrong = labels != scores.predicted[m, rows[0]]
     n_wrong = np.count_nonzero(is_wrong[rows])
     return bool(n_wrong >= max(_LEAST_MISTAKES, len(rows) * is_wrong.mean() / 2))
 

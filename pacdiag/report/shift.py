@@ -9,10 +9,10 @@ import numpy as np
 from pacdiag._errors import InputError, check_fraction, check_positive
 from pacdiag.report.summary import (
     Summary,
-    are_multi_label,
+    caveat_caption,
+    caveats,
     common_loss,
     measure,
-    multi_label_caption,
     regime_caption,
     score_all,
     summary_fields,
@@ -37,6 +37,7 @@ class Shift(Table):
     alpha: float
     tolerance: float
     multi_label: bool = False
+    nominal: bool = False
 
     def _cells(self) -> list[list[str]]:
         rows = [["condition", "severity", *self.rows[0]._cells(self.loss)]]
@@ -47,7 +48,7 @@ class Shift(Table):
 
     def _caption(self) -> str:
         regimes = regime_caption(self.rows, self.alpha, self.tolerance)
-        return f"{multi_label_caption(self.multi_label)}{regimes}".rstrip()
+        return f"{caveat_caption(self.multi_label, self.nominal)}{regimes}".rstrip()
 
 
 def shift(
@@ -89,7 +90,7 @@ def shift(
         loss=loss_type.name,
         alpha=alpha,
         tolerance=tolerance,
-        multi_label=are_multi_label(scored),
+        **caveats(scored),
     )
 
 

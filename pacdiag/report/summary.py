@@ -28,7 +28,7 @@ from pacdiag.report.loss_words import ensemble_label
 from pacdiag.report.report import Report
 from pacdiag.report.warnings import row_warnings
 from pacdiag.scoring.score import score
-from pacdiag.scoring.scores import Scores
+from pacdiag.scoring.scores import Scores, is_leave_one_out
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -142,10 +142,13 @@ def _as_scores(value: Any, labels: Any) -> Scores:
     return scores
 
 
-def are_multi_label(scored: Mapping[Any, Sequence[Scores]]) -> bool:
-    """Say whether any ensemble's rows are the labels of its examples."""
-    notes = (note for tables in scored.values() for scores in tables for note in scores.notes)
-    return bool(with_code(notes, "labels_as_rows"))
+def caveats(scored: Mapping[Any, Sequence[Scores]]) -> dict[str, bool]:
+    """Return the fields in which a table says that some ensemble's rows are not plain examples."""
+    tables = [scores for repetitions in scored.values() for scores in repetitions]
+    return {
+        "multi_label": any(with_code(scores.notes, "labels_as_rows") for scores in tables),
+        "nominal": any(map(is_leave_one_out, tables)),
+    }
 
 
 def common_loss(name: str | None, scored: Mapping[Any, Sequence[Scores]]) -> type[Loss]:
@@ -198,11 +201,18 @@ def summary_fields(repetitions: Sequence[Repetition]) -> dict[str, Any]:
     }
 
 
-def multi_label_caption(multi_label: bool) -> str:
-    """Say what the numbers of multi-label data are, or nothing for any other."""
-    if not multi_label:
-        return ""
-    return "Each label is a binary task, and the figures and regimes are of all labels pooled. "
+def caveat_caption(multi_label: bool, nominal: bool) -> str:
+    """Put the `caveats` in words, each sentence with a space after it."""
+    caption = ""
+    if multi_label:
+        caption += (
+            "Each label is a binary task, and the figures and regimes are of all labels pooled. "
+        )
+    if nominal:
+        caption += (
+            "Leave-one-out terms depend on each other, so tests and intervals are rough guides. "
+        )
+    return caption
 
 
 def regime_caption(rows: Sequence[Summary], alpha: float, tolerance: float) -> str:

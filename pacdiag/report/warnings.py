@@ -12,7 +12,7 @@ from pacdiag.measures.weights import Weights
 from pacdiag.numerics import solvers
 from pacdiag.predictions.unpredicted import leaving_out
 from pacdiag.report.copies import copied_members, n_copied_rows, n_passes
-from pacdiag.report.placeholders import find_placeholders, placeholder_value
+from pacdiag.report.placeholders import find_gap, find_placeholders, placeholder_value
 from pacdiag.scoring.scores import Scores, is_bayesian
 
 #: A `bma` verdict gets a warning if it leaves open a gain of this share of the best loss.
@@ -22,18 +22,7 @@ _LARGE_SHARE = 0.1
 def input_warnings(scores: Scores) -> Iterator[str]:
     """Yield the signs, in the scores, that the input is not what its owner thinks."""
     yield from row_warnings(scores)
-    if not with_code(scores.warnings, "repeated_file") and not is_bayesian(scores):
-        yield from _copied_member_warnings(scores)
-    if worse := members_worse_than_constant(scores):
-        yield (
-            f"Worse than predicting one constant: {some(worse)}. Their rows may be in another "
-            "order than the labels, or their values on another scale."
-        )
-    if at_chance := members_at_chance(scores):
-        yield (
-            f"No better than chance: {some(at_chance)}. Their rows or classes may be in another "
-            "order than the labels."
-        )
+    yield from member_warnings(scores)
     if _axes_may_be_swapped(scores):
         yield (
             f"With {count(scores.n_members, 'member')} and {count(scores.n_examples, 'example')}, "
@@ -72,18 +61,41 @@ def row_warnings(scores: Scores) -> Iterator[str]:
             f"the first of which is example {start:,}. If no fold predicted those rows, every "
             f"number here is wrong: {remedy}."
         )
+    elif gap := find_gap(scores):
+        name, empty = gap
+        yield (
+            f"Member {name!r} gives one and the same prediction for {len(empty):,} of {rows}, the "
+            f"first of which is example {empty[0]:,}. If it never predicted those rows, every "
+            "number here is wrong: recompute it, or cut them from every member and from the labels."
+        )
     elif n_copies := n_copied_rows(scores):  # placeholders are copies too, where labels are equal
         yield (
             f"{n_copies:,} of {rows} are exact copies of earlier ones, which leaves "
-            f"{scores.n_examples - n_copies:,} different rows. If they are the same examples "
-            "again, p-values, intervals and guarantees are too confident. Keep one of each, or "
-            "give each example an id with groups= (--groups)."
+            f"{scores.n_examples - n_copies:,} rows. If they are the same examples again, "
+            "p-values, intervals and guarantees are too confident. List each example once, or "
+            "give each an id with groups= (--groups)."
         )
     elif (times := n_passes(scores)) > 1 and not with_code(scores.warnings, "dependent_rows"):
         yield (
             f"Every target occurs a multiple of {times:,} times, so the {rows} seem to be "
             f"{scores.n_examples // times:,} examples that repeat. If so, p-values and intervals "
             "are too confident. Give each example an id with groups= (--groups)."
+        )
+
+
+def member_warnings(scores: Scores) -> Iterator[str]:
+    """Yield the signs that a member is given twice, or does not belong to these labels."""
+    if not with_code(scores.warnings, "repeated_file") and not is_bayesian(scores):
+        yield from _copied_member_warnings(scores)
+    if worse := members_worse_than_constant(scores):
+        yield (
+            f"Worse than predicting one constant: {some(worse)}. Their rows may be in another "
+            "order than the labels, or their values on another scale."
+        )
+    if at_chance := members_at_chance(scores):
+        yield (
+            f"No better than chance: {some(at_chance)}. Their rows or classes may be in another "
+            "order than the labels."
         )
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import pacdiag
 from pacdiag.report.warnings import input_warnings
-from tests.helpers import codes, noisy_logits
+from tests.helpers import codes, noisy_logits, refused
 
 LOGITS, LABELS = noisy_logits(examples=200)
 PROBS = np.exp(LOGITS) / np.exp(LOGITS).sum(axis=2, keepdims=True)
@@ -35,7 +35,7 @@ def rows_of(kind, rows):
 def test_a_whole_set_that_repeats_is_found_in_any_order(kind):
     assert said(**rows_of(kind, ALL)) == ""
     rows = np.random.default_rng(0).permutation(np.tile(ALL, 3))
-    assert "of 600 rows are exact copies" in said(**rows_of(kind, rows))
+    assert "400 of 600 rows are exact copies" in said(**rows_of(kind, rows))
     assert said(**rows_of(kind, rows), groups=rows) == ""
 
 
@@ -47,7 +47,7 @@ def test_an_appended_part_is_counted(kind):
 @pytest.mark.parametrize("kind", ["logits", "means"])
 def test_oversampling_is_counted(kind):
     rows = np.random.default_rng(0).integers(200, size=400)
-    assert f"leaves {len(set(rows))} different rows" in said(**rows_of(kind, rows))
+    assert f"leaves {len(set(rows))} rows" in said(**rows_of(kind, rows))
 
 
 def test_oversampling_is_counted_where_the_members_make_no_mistake():
@@ -140,6 +140,43 @@ def test_placeholders_are_counted_and_the_advice_leaves_them_out(
     assert pacdiag.decompose(scores).ensemble_loss == pacdiag.decompose(right).ensemble_loss
 
 
+@pytest.mark.parametrize("members", [[1], [1, 2]])
+@pytest.mark.parametrize(
+    ("kind", "values", "labels"),
+    [
+        ("means", MEANS, TARGETS),
+        ("means", MEANS - 10, TARGETS - 10),
+        ("logits", LOGITS, LABELS),
+        ("probs", PROBS[..., 1], LABELS == 1),
+        ("log_likelihoods", -((MEANS - TARGETS) ** 2), None),
+    ],
+)
+def test_a_fold_that_only_some_members_lack(kind, values, labels, members):
+    filled = values.copy()
+    filled[members, 3::5] = 0
+    found = said(**{kind: filled}, labels=labels)
+    assert found.startswith("Member '1' gives one and the same prediction for 40 of 200 rows")
+
+
+def test_a_member_that_saturates_or_is_clipped_lacks_nothing():
+    sharp = pacdiag.score(LOGITS * [[[30]], [[1]], [[1]]], LABELS).log_likelihoods.round(9)
+    assert (sharp[0] == 0).sum() > 20
+    assert said(log_likelihoods=sharp) == ""
+    targets = np.exp(TARGETS / 2 - 5)
+    means = targets + (MEANS - TARGETS) / 2
+    means[0] = means[0].clip(0)
+    assert said(means=means, labels=targets) == ""
+
+
+def test_one_member_without_probabilities_is_not_told_to_swap_its_axes():
+    probs, labels = PROBS.copy(), LABELS.copy()
+    probs[1, 50:] = 0
+    with refused("bad_probability_sum", member="1", row=50, saying="ignore_label=-1"):
+        pacdiag.score(probs=probs, labels=labels)
+    labels[50:] = -1
+    assert pacdiag.score(probs=probs, labels=labels, ignore_label=-1).n_examples == 50
+
+
 def test_where_real_votes_are_0_too_the_option_is_not_advised():
     votes = LOGITS.argmax(axis=2)
     votes[:, -40:] = 0
@@ -166,3 +203,10 @@ def test_a_member_given_twice():
     found = said(logits=LOGITS[[0, 1, 0]], labels=LABELS)
     assert found.startswith("Member '2' makes the very same predictions as '0'")
     assert said(votes=LOGITS[[0, 1, 0]].argmax(axis=2), labels=LABELS) == ""
+
+
+def test_a_comparison_warns_of_members_and_a_shift_does_not():
+    spoiled = pacdiag.score(means=[MEANS[0], MEANS[1, ::-1]], labels=TARGETS)
+    with pytest.warns(UserWarning, match="'a': Worse than predicting one constant: '1'"):
+        pacdiag.compare({"a": spoiled})
+    pacdiag.shift({"a": spoiled})

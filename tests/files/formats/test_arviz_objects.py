@@ -90,6 +90,9 @@ def test_nothing_is_called_a_guarantee(results):
     assert (report.regime.verdict, report.regime.nominal) == ("combination", True)
     assert (report.certificates, report.perplexity) == ((), None)
     assert "false alarm" not in words(report)
+    for table in pacdiag.compare({"a": predictions}), pacdiag.shift({"a": predictions}):
+        assert table.to_dict()["nominal"]
+        assert "rough guides" in words(table)
     pacdiag.score(predictions).save("scores.npz")
     with refused("leave_one_out"):
         pacdiag.certify(pacdiag.Scores.load("scores.npz"))
