@@ -11,9 +11,10 @@ from contextlib import redirect_stdout
 from pacdiag._errors import InputError, MissingExtra
 from pacdiag._version import __version__
 from pacdiag.cli import compare, demo, diagnose, inspect, train
-from pacdiag.cli.output import StdoutFailed, say, show
+from pacdiag.cli.output import StdoutFailed, say, show, unfailing_stderr
 
 
+@unfailing_stderr()
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status.
 

@@ -62,8 +62,11 @@ def run(args: argparse.Namespace) -> None:
     default_names = iter(short_names(unnamed) if unnamed else ())
     ensembles: dict[str, list[Any]] = {}
     repetitions = reading.read_ensembles([[source] for source in sources], args)
-    for name, repetition in zip(names, repetitions, strict=True):
+    for name, source, repetition in zip(names, sources, repetitions, strict=True):
         ensembles.setdefault(name or next(default_names), []).append(repetition)
+        if reading.are_scores([source]):  # other files have given their warnings while being read
+            for warning in repetition.warnings:
+                warn(f"{source}: {warning}")
     _warn_of_same_repetitions(names, sources)
     table = compare(ensembles, baseline=args.baseline, loss=args.loss)
     is_text = args.format in (None, "text")

@@ -1,5 +1,6 @@
 """How files were read, for ``pacdiag inspect``. Of arrays on disk, only the first rows are read."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from pacdiag._types import Array
 from pacdiag._words import count, printable, some
 from pacdiag.cli.listing import FIRST_ROWS, cell, short
 from pacdiag.predictions.predictions import Predictions, Source
-from pacdiag.report.plain_text import bullets, join_sections, paragraph, table
+from pacdiag.report.plain_text import INDENT, WIDTH, bullets, join_sections, paragraph, table
 from pacdiag.scoring.scores import Scores
 
 #: A title, and the values under it.
@@ -20,7 +21,7 @@ _MOST_CLASSES = 6  # of each member, in the first rows
 _MOST_NAMES = 20
 _ROLES = {
     "members": "member of each row",
-    "checked": "only checked",
+    "checked": "checked, not used",
     "companions": "with the predictions",
 }
 _KINDS = {
@@ -63,8 +64,26 @@ def _files(sources: Sequence[Source]) -> Iterator[list[str]]:
         heading = [printable(title) for title in titles[:_MOST_NAMES]]
         if len(titles) > _MOST_NAMES:
             heading.append(f"and {count(len(titles) - _MOST_NAMES, 'more file')} like them")
-        rows = [[_ROLES.get(role, role), _keys(noun, keys)] for role, keys in keys_by_role]
-        yield [*heading, *table(rows, "<<")]
+        predictions = dict(keys_by_role).get("predictions")  # they may give the classes too
+        rows = [
+            [_ROLES.get(role, role), _keys(noun, keys)]
+            for role, keys in keys_by_role
+            if role != "companions" or keys != predictions
+        ]
+        yield [*heading, *_facts(rows)]
+
+
+def _facts(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out titles and what they stand for, wrapping long lists under their own start."""
+    room = WIDTH - len(INDENT) - max(len(title) for title, _ in rows) - 2
+    wrapped = [
+        [title if i == 0 else "", line]
+        for title, text in rows
+        for i, line in enumerate(
+            textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+        )
+    ]
+    return table(wrapped, "<<")
 
 
 def _keys(noun: str, keys: Sequence[str]) -> str:
@@ -104,7 +123,7 @@ def _ensemble(ensemble: Predictions | Scores, numbers: str) -> Iterator[str]:
     if ensemble.out_of_bag is not None:
         rows.append(["out of bag", f"{ensemble.out_of_bag.mean():.1%} of the predictions"])
     yield "Ensemble"
-    yield from table(rows, "<<")
+    yield from _facts(rows)
 
 
 def _labels(ensemble: Predictions | Scores) -> str:
@@ -119,8 +138,9 @@ def _labels(ensemble: Predictions | Scores) -> str:
     if kind == "means":
         return f"targets from {labels.min():.6g} to {labels.max():.6g}"
     classes, sizes = np.unique(labels, return_counts=True)
+    noun = "" if ensemble.class_names else "class "
     shown = zip(classes[:_MOST_CLASSES], sizes, strict=False)
-    counts = ", ".join(f"{size:,} of {_class_name(ensemble, k)!r}" for k, size in shown)
+    counts = ", ".join(f"{size:,} of {noun}{_class_name(ensemble, k)!r}" for k, size in shown)
     n_hidden = len(classes) - _MOST_CLASSES
     return f"{counts}, and {count(n_hidden, 'more class')}" if n_hidden > 0 else counts
 

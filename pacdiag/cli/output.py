@@ -4,10 +4,10 @@ import errno
 import io
 import os
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from pacdiag._errors import InputError
 from pacdiag._words import printable
@@ -29,13 +29,34 @@ def show(result: object) -> None:
 
 
 def say(message: str) -> None:
-    """Write one line to stderr. If nobody can hear it, the command goes on."""
-    if sys.stderr is None:
-        return
-    try:
-        print(f"pacdiag: {printable(message)}", file=sys.stderr, flush=True)
-    except OSError:
-        _discard(sys.stderr)
+    """Write one line to stderr."""
+    print(f"pacdiag: {printable(message)}", file=sys.stderr, flush=True)
+
+
+class _Unfailing:
+    """A stream that drops what it cannot write."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:
+            _discard(self._stream)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def unfailing_stderr() -> Iterator[None]:
+    """Let a command go on if nobody can hear its progress, notes and errors."""
+    # After `2>&-` the stream is None, for which print would write among the results.
+    with open(os.devnull, "w") as nowhere, redirect_stderr(_Unfailing(sys.stderr or nowhere)):
+        yield
 
 
 def _discard(stream: TextIO) -> None:

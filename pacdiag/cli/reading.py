@@ -68,12 +68,19 @@ def read_ensembles(
 
 
 def name_and_source(argument: str) -> tuple[str, str]:
-    """Split ``NAME=PATH``. A path or pattern that finds files, as lr=0.1/*.npz may, has no name."""
-    path = os.path.expanduser(argument)
-    if "=" not in argument or os.path.exists(path) or glob.glob(path, recursive=True):
+    """Split ``NAME=PATH``. A path or pattern that finds files, as lr=0.1/*.npz may, has no name.
+
+    Nor has an argument that finds nothing either way, so that its refusal shows all of it.
+    """
+    name, _, source = argument.partition("=")
+    if not source or _finds_files(argument) or not _finds_files(source):
         return "", argument
-    name, source = argument.split("=", 1)
     return name, source
+
+
+def _finds_files(source: str) -> bool:
+    path = os.path.expanduser(source)
+    return os.path.exists(path) or bool(glob.glob(path, recursive=True))
 
 
 def without_names(arguments: Sequence[str]) -> list[str]:

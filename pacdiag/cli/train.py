@@ -95,7 +95,7 @@ def register(commands: Any) -> None:
         metavar="METHOD",
         help=f"{', '.join(TRAINING_METHODS)} (default: ensemble, of independent members)",
     )
-    add("--members", type=int, default=4, metavar="M", help="draws included (default: 4)")
+    add("--members", type=int, metavar="M", help="draws included (default: 4)")
     add("--prior-sd", type=float, metavar="S", help="of a Gaussian prior on every weight")
     add(
         "--option",

@@ -11,11 +11,12 @@ from typing import Any
 import pacdiag
 from pacdiag._errors import InputError
 from pacdiag._time_limits import TimeLimit
-from pacdiag._words import printable, some
+from pacdiag._words import some
 from pacdiag.cli import train_folder
-from pacdiag.cli.output import show
+from pacdiag.cli.output import say, show
+from pacdiag.cli.reading import ignored
 from pacdiag.torch import Run, datasets, fit, predict, preparation, recipes, user_data
-from pacdiag.torch.engine import devices, distributed
+from pacdiag.torch.engine import checkpoints, devices, distributed
 from pacdiag.torch.engine.folders import RunFolder
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.optimizers import Recipe
@@ -25,6 +26,7 @@ from pacdiag.torch.methods.by_name import method_named
 from pacdiag.torch.runs import write_history
 
 _UNFINISHED = 3
+_USUAL_MEMBERS = 4
 
 
 def train_and_diagnose(args: Namespace, limit: TimeLimit | None) -> int:
@@ -37,7 +39,7 @@ def train_and_diagnose(args: Namespace, limit: TimeLimit | None) -> int:
             _train_and_diagnose(args, method, world, folder, limit)
     except UnfinishedRun as stopped:
         if world.rank == 0:  # if another failed first, torchrun would end this one unheard
-            print(f"pacdiag: {printable(str(stopped))}", file=sys.stderr)
+            say(str(stopped))
             return _UNFINISHED
     return 0
 
@@ -50,6 +52,8 @@ def _train_and_diagnose(
     limit: TimeLimit | None,
 ) -> None:
     data, task = _data(args, method, speak=world.rank == 0)
+    if not folder.has(checkpoints.NAME):  # a run that began with such a flag may need it to go on
+        _refuse_ignored(args, method, data)
     (inputs, labels), units = data.train, None
     if task != "classification" and args.model in recipes.RECIPES:  # they start near unit scale
         units = preparation.LabelUnits(labels)
@@ -65,7 +69,7 @@ def _train_and_diagnose(
     run = fit(
         factory,
         train,
-        members=args.members,
+        members=_USUAL_MEMBERS if args.members is None else args.members,
         method=method,
         task=task,
         prior_sd=args.prior_sd,
@@ -147,6 +151,19 @@ def _data(args: Namespace, method: Method, speak: bool) -> tuple[datasets.Data, 
     if task == "regression" and not args.task and (method._bayesian or args.prior_sd):
         task = "gaussian"  # a prior needs a likelihood
     return data, task
+
+
+def _refuse_ignored(args: Namespace, method: Method, data: datasets.Data) -> None:
+    if args.members not in (None, 1) and method.name in ("swa", "dcwa"):
+        raise ignored("members", f"{method.name} makes one network")
+    if args.precision in ("bfloat16", "float16") and method.name == "hmc":
+        raise ignored("precision", "hmc always runs in full precision")
+    if args.lr is not None and getattr(method, "lr", args.lr) != args.lr:
+        raise ignored("lr", "--option lr= gives another rate")
+    if args.no_augment and data.augment is None:
+        raise ignored("no_augment", "only the CIFARs are augmented")
+    if args.data is not None and Path(args.dataset).is_absolute():
+        raise ignored("data", "--dataset gives the whole path")
 
 
 def _recipe(args: Namespace, method: Method, task: str) -> Recipe:

@@ -77,3 +77,15 @@ def test_multi_label_data_is_compared_on_the_mean_over_its_labels(tmp_path, comm
 def test_one_file_as_two_repetitions(tmp_path, command):
     A.save(tmp_path / "a.npz")
     assert "same files" in command("compare", *[f"a={tmp_path}/a.npz"] * 2).err
+
+
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_saved_scores_keep_their_warnings(tmp_path, command):
+    with pytest.warns(UserWarning, match="tokens"):
+        scores = pacdiag.score(LOGITS[:2, :60].reshape(2, 6, 10, -1), LABELS[:60].reshape(6, 10))
+    scores.save(tmp_path / "a.npz")
+    assert "These are tokens" in command("compare", tmp_path / "a.npz").err
+
+
+def test_a_missing_path_with_an_equals_sign_is_shown_whole(command):
+    assert "runs/lr=0.1/test.npz: no such file" in command("compare", "runs/lr=0.1/test.npz").err

@@ -77,5 +77,7 @@ def test_the_outputs_of_other_tools_are_shown_by_their_own_names(shared, command
     shown = command("inspect", public / "lm_eval_negotiation_2runs", "--key", "*").out
     assert shown.count(".jsonl\n") == 4
     assert "predictions array 'filtered_resps'" in words(shown)
-    shown = words(command("inspect", public / "cmdstan_eight_schools").out)
-    assert "predictions array 'log_lik' Ensemble members 400" in shown
+    assert "with the predictions" not in shown
+    shown = command("inspect", public / "cmdstan_eight_schools").out
+    assert "predictions array 'log_lik' Ensemble members 400" in words(shown)
+    assert max(map(len, shown.split("\n\n")[1].splitlines())) <= 90

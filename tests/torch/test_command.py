@@ -1,4 +1,5 @@
 import argparse
+import errno
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pacdiag
 from pacdiag._versions import StoredFormat
 from pacdiag.cli import train
 from pacdiag.torch import runs, user_data
+from tests.cli.test_output import Failing
 from tests.helpers import codes, refused
 from tests.torch.test_datasets import write_cifar
 from tests.torch.toys import SAMPLES, problem
@@ -109,6 +111,10 @@ def test_the_historys_version_follows_its_format(command, monkeypatch):
         ),
         ("--method hmc --lr 0.1", "inapplicable_option", {"option": "--lr", "method": "hmc"}),
         ("--method vi --weight-decay 0.1", "weight_decay_with_prior", {"saying": "--prior-sd"}),
+        ("--method swa --members 8", "inapplicable_option", {"option": "members"}),
+        ("--method hmc --precision float16", "inapplicable_option", {"option": "precision"}),
+        ("--method sgld --lr 0.1 --option lr=0.2", "inapplicable_option", {"option": "lr"}),
+        ("--no-augment", "inapplicable_option", {"option": "no_augment"}),
         ("--out own.npz", "unusable_folder", {"file": "own.npz"}),
     ],
 )
@@ -130,6 +136,20 @@ def test_failures_are_one_line(flags, status, saying, command):
     done = command(*USUAL, *flags.split())
     assert (done.status, done.out) == (status, "")
     assert saying in done.err.splitlines()[-1]
+
+
+def test_a_run_that_has_begun_may_keep_an_idle_flag(command):
+    assert command(*USUAL, "--epochs", 1).status == 0
+    Path("run/test.npz").unlink()
+    assert command(*USUAL, "--epochs", 1, "--no-augment").status == 0
+
+
+@pytest.mark.parametrize("stderr", [None, Failing(errno.ENOSPC)])
+def test_training_goes_on_without_stderr(stderr, command, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", stderr)
+        done = command(*USUAL[:-1], "--epochs", 1, "--json")
+    assert (done.status, json.loads(done.out)["n_examples"]) == (0, 100)
 
 
 def test_the_help_needs_no_torch():
