@@ -5,6 +5,7 @@ import json
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,8 @@ from pacdiag._time_limits import TimeLimit
 from pacdiag._words import some
 from pacdiag.cli import train_folder
 from pacdiag.cli.output import say, show
-from pacdiag.cli.reading import ignored
 from pacdiag.torch import Run, datasets, fit, predict, preparation, recipes, user_data
-from pacdiag.torch.engine import checkpoints, devices, distributed
+from pacdiag.torch.engine import devices, distributed
 from pacdiag.torch.engine.folders import RunFolder
 from pacdiag.torch.engine.method import Method
 from pacdiag.torch.engine.optimizers import Recipe
@@ -52,8 +52,9 @@ def _train_and_diagnose(
     limit: TimeLimit | None,
 ) -> None:
     data, task = _data(args, method, speak=world.rank == 0)
-    if not folder.has(checkpoints.NAME):  # a run that began with such a flag may need it to go on
-        _refuse_ignored(args, method, data)
+    if world.rank == 0:
+        for flag, reason in _idle_flags(args, method, data):
+            say(f"{flag} has no effect, as {reason}.")
     (inputs, labels), units = data.train, None
     if task != "classification" and args.model in recipes.RECIPES:  # they start near unit scale
         units = preparation.LabelUnits(labels)
@@ -153,17 +154,18 @@ def _data(args: Namespace, method: Method, speak: bool) -> tuple[datasets.Data, 
     return data, task
 
 
-def _refuse_ignored(args: Namespace, method: Method, data: datasets.Data) -> None:
+def _idle_flags(args: Namespace, method: Method, data: datasets.Data) -> Iterator[tuple[str, str]]:
+    """Yield each flag that changes nothing, and why. A sweep gives every method the same flags."""
     if args.members not in (None, 1) and method.name in ("swa", "dcwa"):
-        raise ignored("members", f"{method.name} makes one network")
+        yield "--members", f"{method.name} makes one network"
     if args.precision in ("bfloat16", "float16") and method.name == "hmc":
-        raise ignored("precision", "hmc always runs in full precision")
+        yield "--precision", "hmc always runs in full precision"
     if args.lr is not None and getattr(method, "lr", args.lr) != args.lr:
-        raise ignored("lr", "--option lr= gives another rate")
+        yield "--lr", "--option lr= gives another rate"
     if args.no_augment and data.augment is None:
-        raise ignored("no_augment", "only the CIFARs are augmented")
+        yield "--no-augment", "only the CIFARs are augmented"
     if args.data is not None and Path(args.dataset).is_absolute():
-        raise ignored("data", "--dataset gives the whole path")
+        yield "--data", "--dataset gives the whole path"
 
 
 def _recipe(args: Namespace, method: Method, task: str) -> Recipe:

@@ -111,10 +111,6 @@ def test_the_historys_version_follows_its_format(command, monkeypatch):
         ),
         ("--method hmc --lr 0.1", "inapplicable_option", {"option": "--lr", "method": "hmc"}),
         ("--method vi --weight-decay 0.1", "weight_decay_with_prior", {"saying": "--prior-sd"}),
-        ("--method swa --members 8", "inapplicable_option", {"option": "members"}),
-        ("--method hmc --precision float16", "inapplicable_option", {"option": "precision"}),
-        ("--method sgld --lr 0.1 --option lr=0.2", "inapplicable_option", {"option": "lr"}),
-        ("--no-augment", "inapplicable_option", {"option": "no_augment"}),
         ("--out own.npz", "unusable_folder", {"file": "own.npz"}),
     ],
 )
@@ -138,10 +134,20 @@ def test_failures_are_one_line(flags, status, saying, command):
     assert saying in done.err.splitlines()[-1]
 
 
-def test_a_run_that_has_begun_may_keep_an_idle_flag(command):
-    assert command(*USUAL, "--epochs", 1).status == 0
-    Path("run/test.npz").unlink()
-    assert command(*USUAL, "--epochs", 1, "--no-augment").status == 0
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--members 8 --method swa",
+        "--precision float16 --method hmc --option most_steps=1 --option chains=4",
+        "--lr 0.1 --method sgld --option lr=0.02",
+        "--no-augment",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:HMC has not converged")
+def test_an_idle_flag_is_named_and_the_run_goes_on(flags, command):
+    done = command(*USUAL, "--epochs", 2, *flags.split())
+    assert done.status == 0
+    assert f"{flags.split()[0]} has no effect" in done.err
 
 
 @pytest.mark.parametrize("stderr", [None, Failing(errno.ENOSPC)])
