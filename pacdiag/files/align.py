@@ -94,7 +94,7 @@ def _is_lookup(source: Input) -> bool:
 def _align_listed(inputs: Sequence[Input], options: Options, notes: list[Note]) -> list[Input]:
     files = [source.file for source in inputs]
     n_members = sum(source.holds_predictions for source in inputs)
-    ids = find_ids(files, n_members, options.id_key)
+    ids = find_ids(files, n_members, options)
     aligned = [replace(one, id_keys=tuple(ids.keys.get(i, ()))) for i, one in enumerate(inputs)]
     if len(ids.keys) < 2 or min(ids.keys) >= n_members:
         return aligned

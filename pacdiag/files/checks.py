@@ -18,6 +18,7 @@ from pacdiag.files.formats.column import Column
 from pacdiag.files.formats.suffixes import stem_of
 from pacdiag.files.formats.table import Table
 from pacdiag.files.opening import NAME_THE_MEMBERS
+from pacdiag.files.roles.advice import option
 from pacdiag.files.roles.arrays import prediction_keys
 from pacdiag.files.roles.assign import Roles
 from pacdiag.files.roles.given import Input, Options
@@ -157,9 +158,10 @@ def order_warnings(assigned: Sequence[tuple[Input, Roles]], id_key: str | None) 
         )
         have_one_name = folded(first_key) == folded(other_key)
         rename = "" if have_one_name else "give it one name in all tables and "
+        join = f"{rename}pass {option('id_key', first_key)}"
         advice = (
-            f"If that column identifies the examples, {rename}pass id_key= (--id-key "
-            f"{first_key!r}). If the rows are in one order already, pass id_key='' (--id-key '')."
+            f"If that column identifies the examples, {join}. If the rows are in one order "
+            "already, pass id_key='' (--id-key '')."
         )
         columns, file = (first_key, other_key), str(other.table.path)
         if not _vouch_for_order(first, other):

@@ -17,6 +17,7 @@ from pacdiag.files.formats.column import Column
 from pacdiag.files.formats.table import Table
 from pacdiag.files.lookups import in_row_order
 from pacdiag.files.opening import is_file
+from pacdiag.files.roles import confidences
 from pacdiag.files.roles.arrays import label_keys
 from pacdiag.files.roles.given import Input, KnownLabels, Options
 from pacdiag.files.roles.groups import free_keys, group_keys
@@ -76,7 +77,11 @@ def read_labels(
         return None, KnownLabels(numerals=numerals)
     first = copies[0]
     if len(copies) > 1:
-        _check_agree([(copy.place, copy.in_order(first.names, [])) for copy in copies], "labels")
+        try:
+            _check_agree([(one.place, one.in_order(first.names, [])) for one in copies], "labels")
+        except InputError:
+            _check_no_votes_among(inputs, options)
+            raise
         sentence = f"The {len(copies)} copies of the labels agree."
         notes.append(Note("labels_agree", sentence, copies=len(copies)))
 
@@ -115,6 +120,15 @@ def _copies(
                 if not (are_given and source.holds_predictions and _is_broken_link(file, key)):
                     place = file.place(key)
                     yield Labels(place, as_array(file[key], f"{place} (the labels)"))
+
+
+def _check_no_votes_among(inputs: Sequence[Input], options: Options) -> None:
+    """Say so if the copies differ because a member's ``label`` is the class that it predicts."""
+    table = inputs[0].file
+    if options.labels is None or options.labels_keys or not isinstance(table, Table):
+        return
+    if len(keys := list(label_columns(inputs[0], table, options))) == 1:
+        confidences.check_not_votes(table, keys[0])
 
 
 def _is_broken_link(file: ArrayFile, key: str) -> bool:

@@ -12,11 +12,12 @@ from pacdiag._types import Array, Kind
 from pacdiag._words import some
 from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.table import Table
+from pacdiag.files.roles import confidences
 from pacdiag.files.roles.arrays import ArrayLayout
 from pacdiag.files.roles.assign import Roles
 from pacdiag.files.roles.given import Input, KnownLabels, Options
 from pacdiag.files.roles.ids import is_counter
-from pacdiag.files.roles.inference import Where, infer_kind
+from pacdiag.files.roles.inference import Where, check_not_percentages, infer_kind
 from pacdiag.files.roles.label_columns import as_class_names
 from pacdiag.files.roles.layouts import ColumnLayout
 from pacdiag.files.roles.spelling import column_order
@@ -73,6 +74,8 @@ def read_members(
             if layout.name and n_files > 1:
                 name = f"{source.name}/{layout.name}"
             block = _read_array(file, layout, name)
+            if options.kind is None and len(block.arrays):
+                confidences.check_array(file, layout.key, block.arrays[0], layout.kind, labels)
         else:
             assert isinstance(file, Table)
             file = file.overwriting(labels.ignored)
@@ -192,6 +195,8 @@ def _members_of(
             if classes and columns[0] in layout.of_first_class:
                 classes = classes[::-1]
         kind, evidence = layout.kind, None
+        if kind in ("probs", None):
+            check_not_percentages(values, where)
         if kind is None:
             kind, evidence = infer_kind(values, labels, where, file, columns)
         if kind == "means" and labels.values is not None and np.array_equal(values, labels.values):

@@ -12,6 +12,8 @@ from pacdiag.predictions.arrays import as_array, first_repeated
 from pacdiag.predictions.limits import check_limit
 
 _INDEX_LIMIT = 2**31 - 1  # indices are kept as int32
+_MOST_LISTED = 12
+_USUALLY_IGNORED = {-100, 255}
 _LIST = "If it is a class, list all the classes in column order with classes= (--classes)."
 _IGNORE = "To leave out such examples, pass ignore_label={0} (--ignore-label={0})."
 
@@ -131,17 +133,21 @@ def class_indices(
     lowest, highest = int(values.min()), int(values.max())
     if lowest < 0 or highest >= size:
         span = f"0 to {size - 1}" if classes.size else "0 and up"
-        problem = f"is out of range ({span}). {_range_hint(lowest, highest, size)}"
+        problem = f"is out of range ({span}). {_range_hint(values, size)}"
         wide = values.astype(np.float64)
         refuse_any((wide < 0) | (wide >= size), "out_of_range", problem)
     return values.astype(np.int32)
 
 
-def _range_hint(lowest: int, highest: int, size: int) -> str:
+def _range_hint(values: Array, size: int) -> str:
+    seen = list(map(int, np.unique(values)))
+    lowest, highest = seen[0], seen[-1]
     if (lowest, highest) == (1, size):
-        return (
-            f"If the classes count from 1, list them: classes=[1, ..., {size}] "
-            f"(--classes 1,...,{size})."
-        )
+        listed = list(range(1, size + 1)) if size <= _MOST_LISTED else range(1, size + 1)
+        return f"If the classes count from 1, list them: classes={listed} (--classes 1,...,{size})."
     ignore = _IGNORE.format(lowest if lowest < 0 else highest)
+    # With one value for each class, as -1 and 1, leaving one out would lose a class.
+    if len(seen) == size <= _MOST_LISTED and not {lowest, highest} & _USUALLY_IGNORED:
+        flag = f"--classes={','.join(map(str, seen))}"
+        return f"If the labels are the classes, pass classes={seen} ({flag}). {ignore}"
     return f"{ignore} If it is a class, list the label values with classes=[...] (--classes)."

@@ -64,7 +64,7 @@ def test_a_fault_deep_in_the_block_is_found_even_in_a_member_of_no_weight():
         (changed(LABELS, 8, 4), "bad_label", {"row": 8, "fault": "out_of_range", "value": 4}),
         (changed(LABELS, 8, -1), "bad_label", {"row": 8, "fault": "out_of_range", "value": -1}),
         (changed(LABELS, 8, np.nan), "bad_label", {"row": 8, "fault": "not_finite"}),
-        (LABELS + 1, "bad_label", {"saying": "classes=[1, ..., 4]"}),
+        (LABELS + 1, "bad_label", {"saying": "classes=[1, 2, 3, 4]"}),
         (LABELS.astype(str), "needs_class_names", {"saying": "classes="}),
         (np.ones((60, 3)), "not_one_hot", {"row": 0, "saying": "multi-label"}),
         (LABELS[1:], "label_count", {"n_examples": 60, "n_labels": 59}),

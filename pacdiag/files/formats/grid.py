@@ -1,22 +1,27 @@
 """Where the table is among the rows of a text file or a sheet, and what its header says."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from pacdiag._errors import InputError
 from pacdiag._notes import Note
 from pacdiag.files.formats import cells, usual_names
 from pacdiag.files.formats.column import Text
 from pacdiag.predictions.limits import check_limit
+from pacdiag.predictions.values import mostly_probabilities
 
 #: So many rows decide where the table starts, and as many more whether it has a header.
 SAMPLE_ROWS = 200
 DECIMAL_COMMAS = Note("decimal_commas", "Read commas as decimal marks.")
 QUOTES_ADVICE = "If quotes are ordinary characters in this file, pass quotes=False (--no-quotes)."
+_CLASS = re.compile(r"-?[0-9]+(\.0)?")
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
@@ -159,12 +164,27 @@ def _names_columns(first: Sequence[str], body: Sequence[Row]) -> bool:
     return False
 
 
+def _are_classes_above_probabilities(numbers: Mapping[int, str], body: Sequence[Row]) -> bool:
+    """Recognise a header such as ``-1,1`` or ``3,5,7``, which cannot be a row of probabilities."""
+    numerals = list(numbers.values())
+    if len(set(numerals)) < max(len(numerals), 2) or not all(map(_CLASS.fullmatch, numerals)):
+        return False
+    below = [cells.to_numbers(cells_below(body, j)) for j in numbers]
+    columns = [column for column in below if column is not None and len(column) == len(body) > 0]
+    if len(columns) < len(numerals) or not mostly_probabilities(np.column_stack(columns)):
+        return False
+    return min(numbers) > 0 or {float(numeral) for numeral in numerals} != {0, 1}
+
+
 def _is_header(first: Sequence[str], body: Sequence[Row]) -> bool:
     if _names_columns(first, body):
         return True
     numbers = {j: cell for j, cell in enumerate(first) if cells.is_number(cell)}
     if not numbers:
         return not all(cell in cells_below(body, j) for j, cell in enumerate(first))
+
+    if _are_classes_above_probabilities(numbers, body):
+        return True
 
     # pandas numbers the columns that have no names.
     numerals = list(numbers.values())

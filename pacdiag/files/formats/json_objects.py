@@ -3,8 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.objects import Field
+from pacdiag.predictions.values import mostly_probabilities
 
 _INDEX = "__index_level_0__"
 
@@ -20,6 +23,8 @@ def fields_of_object(saved: Mapping[str, Any]) -> list[Field]:
         if isinstance(schema := saved.get("schema"), dict):
             return _of_schema(schema, saved["data"])
     if all(isinstance(part, list) and 0 < len(part) == len(parts[0]) for part in parts):
+        if _hold_probabilities(parts):
+            return [("probs", parts), (_INDEX, list(saved))]
         return list(saved.items())
     if all(isinstance(part, dict) and part and part.keys() == parts[0].keys() for part in parts):
         return _of_nested(saved)
@@ -61,10 +66,13 @@ def _of_nested(saved: Mapping[str, Mapping[str, Any]]) -> list[Field]:
     """Read pandas' {column: {row: value}}, or its transpose, which is orient="index"."""
     outer, inner = _in_order(saved), _in_order(saved[next(iter(saved))])
     fields: list[Field]
-    if _are_columns(outer, inner):
-        rows, fields = inner, [(name, [saved[name][row] for row in inner]) for name in outer]
-    elif _are_columns(inner, outer):
-        rows, fields = outer, [(name, [saved[row][name] for row in outer]) for name in inner]
+    by_outer = [[saved[key][name] for name in inner] for key in outer]
+    by_inner = [list(values) for values in zip(*by_outer, strict=True)]
+    may_be_columns = _are_columns(outer, inner) and not _hold_probabilities(by_outer)
+    if may_be_columns or _hold_probabilities(by_inner):
+        rows, fields = inner, list(zip(outer, by_outer, strict=True))
+    elif _are_columns(inner, outer) or _hold_probabilities(by_outer):
+        rows, fields = outer, list(zip(inner, by_inner, strict=True))
     else:
         return []
     # {member: {key: array}} looks the same, but there each cell lists all the examples.
@@ -73,6 +81,14 @@ def _of_nested(saved: Mapping[str, Mapping[str, Any]]) -> list[Field]:
     if all(_may_list_examples(cell, len(rows)) for cell in telling or firsts.values()):
         return []
     return [*fields, (_INDEX, rows)]
+
+
+def _hold_probabilities(parts: Sequence[Sequence[Any]]) -> bool:
+    """Say whether each list is one example's probabilities, and so a row and no column."""
+    if len(parts[0]) < 2 or not all(isinstance(x, int | float) for part in parts for x in part):
+        return False
+    rows = np.array(parts, np.float64)
+    return len(rows) > len(rows.T) and mostly_probabilities(rows)
 
 
 def _in_order(keys: Collection[str]) -> list[str]:

@@ -87,6 +87,8 @@ def _fields_of_list(rows: list[Any], path: Path) -> list[Field]:
     """Rows are objects, lists of one length, or single values. The last two have no names."""
     if not rows or isinstance(rows[0], dict):
         return by_field(rows, path)
+    if isinstance(rows[0], list) and rows[0] and isinstance(rows[0][0], dict):
+        return [("output", rows)]  # a record for each class, as from Hugging Face's pipelines
     if isinstance(rows[0], list):
         return fields_of_rows(rows, [f"column {j + 1}" for j in range(len(rows[0]))])
     return [("column 1", rows)]

@@ -14,6 +14,7 @@ from pacdiag._words import count
 from pacdiag.files.formats import cells, usual_names
 from pacdiag.files.formats.column import Column, Text
 from pacdiag.files.formats.marks import Marks
+from pacdiag.files.formats.named_scores import by_class
 from pacdiag.files.formats.options import FileOptions
 from pacdiag.files.formats.table import Table
 from pacdiag.predictions.arrays import as_string
@@ -134,7 +135,7 @@ def _spread(
     fields: Sequence[Field], path: Path, decimal: str | None, in_list: bool = False
 ) -> Iterator[tuple[str, Column]]:
     """Yield the columns. Dicts, and lists of one length, give a column for each of their parts."""
-    for name, values in fields:
+    for name, values in fields if in_list else by_class(fields):
         if (split := _parts(values, path)) is None:
             yield name, replace(_column(values, decimal), is_list_entry=in_list)
         else:

@@ -69,6 +69,8 @@ def plain(key: str) -> str:
     """Drop case and the words that do not say what an array is: ``"Y_test_prob"`` is ``"prob"``."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key.rpartition("/")[2])
     words = [w for w in re.split(r"[\s_.-]+", spaced.lower()) if w and not re.fullmatch(_SPLIT, w)]
+    if words in (["prediction", "label"], ["prediction", "class"]):
+        return "votes"
     while len(words) > 1 and words[0] in ("y", "all", "true", "pred", "predicted"):
         if words[0].startswith("pred") and "_".join(words[1:]) in (*LABELS, *CLASSES):
             return "votes"

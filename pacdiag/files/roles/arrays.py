@@ -11,6 +11,7 @@ from pacdiag._words import some
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.suffixes import stem_of
+from pacdiag.files.roles.advice import option
 from pacdiag.files.roles.given import Input, KnownLabels, Options
 from pacdiag.files.roles.groups import group_keys
 from pacdiag.files.roles.inference import is_stacked
@@ -70,8 +71,11 @@ def prediction_keys(source: Input, options: Options) -> list[str]:
         if file.shape(key) and usual_names.may_be_member(key) and not usual_names.is_id(key)
     ]
     if len({(file.shape(key), usual_names.split_of(key)) for key in rest}) != 1:
+        advice = _CHOOSE
+        if rest and all(re.fullmatch(r"[0-9]+/[0-9]+", key) for key in rest):  # a list of tuples
+            advice = f"If each tuple is a batch, pass {option('lists', 'batches')}. {advice}"
         raise InputError(
-            f"{file}: cannot tell which of {some([*file], 20)} to use. {_CHOOSE}",
+            f"{file}: cannot tell which of {some([*file], 20)} to use. {advice}",
             code="ambiguous_predictions",
             file=str(file.path),
             keys=tuple(rest),

@@ -61,7 +61,8 @@ def assign_roles(
             predictions += [key for keys in layout.members for key in keys]
             companions += layout.scales if len(layout.scales) == len(layout.members) else ()
             if is_only_file and len(layout.members) == 1 and not layout.rows_are_members:
-                check_no_member_column(file, rest, options)
+                column = file.columns[next(iter(labels))] if labels else None
+                check_no_member_column(file, rest, column, options)
     else:
         labels = dict.fromkeys(label_keys(source, options))
         if source.holds_predictions:

@@ -36,6 +36,7 @@ from pacdiag.predictions.values import SUM_TOLERANCE, are_whole
 _SUMMARIES = {"max", "min", "sum", "mean", "std", "norm", "margin", "entropy", "diff"}
 #: Beyond this many members, they are not compared in pairs.
 _MOST_PAIRED = 50
+_OF_RANKING = re.compile(r"(?i)label|class|top|pred|indices")
 _TEMPLATE = "a template such as key='{member}_prob_{class}' (--key '{member}_prob_{class}')"
 
 
@@ -208,7 +209,7 @@ def _agreement(chosen: Chosen, named: ClassColumns) -> float:
 def check_not_ranked(chosen: Chosen) -> None:
     """Refuse scores that each row lists from the highest down, and so not by class."""
     keys, columns = chosen.keys, chosen.table.columns
-    beside = [key for key in chosen.other_keys if re.search(r"(?i)label|class|top|pred", key)]
+    beside = [key for key in chosen.other_keys if _OF_RANKING.search(key)]
     if len(beside) < len(keys) and not all({"top", "rank"} & set(words_of(key)) for key in keys):
         return
     if all((columns[left].values >= columns[right].values).all() for left, right in pairwise(keys)):

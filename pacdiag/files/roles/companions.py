@@ -8,7 +8,7 @@ refused.
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import and_
@@ -19,15 +19,23 @@ from pacdiag._errors import InputError
 from pacdiag._types import Array
 from pacdiag._words import some
 from pacdiag.files.roles.advice import naming
-from pacdiag.files.roles.evidence import CLEAR, Sample, never_cross, rise, standard_ranks
+from pacdiag.files.roles.evidence import (
+    CLEAR,
+    TELLING_ROWS,
+    Sample,
+    never_cross,
+    rise,
+    standard_ranks,
+)
 from pacdiag.files.roles.templates import words_of
 
 _WORDS = re.compile(
     r"lo|hi|low|high|lower|upper|lwr|upr|[lu](b|cl|ci|pl)|ci|pi|hdi|hpd|min|max|interval|width"
     r"|q|quantile|percentile|std|stds|stddev|stdev|sd|sigma|scale|se|sem|stderr|mcse|var|variance"
     r"|uncertainty|res|resid|residuals?|err|error|diff|loss|rank|ranking|decile|fold|weight"
-    r"|entropy|margin|confidence|conf|leverage|cooksd"
+    r"|entropy|margin|confidence|conf|leverage|cooksd|level"
 )
+_AVERAGES = {"mean", "avg", "average", "median", "ens", "ensemble", "blend", "combined"}
 #: Quantile regressions that were fitted one by one cross now and then.
 _ONE_SIDED = 0.9
 #: Beyond this many columns, they are not compared in pairs. So many are draws or seeds.
@@ -48,7 +56,34 @@ def without_companions(keys: Sequence[str], sample: Sample) -> list[str]:
         is_bare = all(_WORDS.fullmatch(word) or word.isdecimal() for word in own_words[key])
         if _accompanies(key, bases or plain, sample, is_named=bool(bases) or is_bare):
             companions.add(key)
-    return [key for key in keys if key not in companions]
+    # A forecast that comes with quantiles often has its median among them.
+    forecasts = [key for key in plain if any(_extends(other, key) for other in companions)]
+    for key in keys:
+        if any(words_of(key) == (*words_of(forecast), "median") for forecast in forecasts):
+            companions.add(key)
+    return without_averages({key: [key] for key in keys if key not in companions}, sample)
+
+
+def without_averages(members: Mapping[str, Sequence[str]], sample: Sample) -> list[str]:
+    """Return the members' names, but for those that are the ensemble itself, by name and values."""
+    named = [name for name in members if _AVERAGES & set(words_of(name))]
+    rest = [name for name in members if name not in named]
+    if not named or not 1 < len(rest) <= _MOST_COLUMNS or len(sample.rows) < TELLING_ROWS:
+        return list(members)
+    others = np.column_stack([sample.block(members[name]).ravel() for name in rest])
+    averages = [name for name in named if _is_average(sample.block(members[name]).ravel(), others)]
+    return [name for name in members if name not in averages]
+
+
+def _is_average(values: Array, others: Array) -> bool:
+    """Say whether the values are the median or a weighted mean of other columns, up to rounding."""
+    if not (np.isfinite(values).all() and np.isfinite(others).all()):
+        return False
+    fits = [others.mean(axis=1), np.median(others, axis=1)]
+    if len(others) > 2 * others.shape[1]:  # with fewer rows, any column has such weights
+        fits.append(others @ np.linalg.lstsq(others, values, rcond=None)[0])
+    tolerance = 0.02 * others.std(axis=1).mean()
+    return any(abs(values - fit).mean() < tolerance for fit in fits)
 
 
 def _extends(key: str, base: str) -> bool:
@@ -67,6 +102,8 @@ def _accompanies(key: str, others: Sequence[str], sample: Sample, is_named: bool
             return True
         if targets is not None and np.allclose(abs(values), abs(targets - other), atol=1e-4):
             return True
+    if others and np.ptp(values) == 0 and "level" in words_of(key):
+        return True
     if not (is_named and others):
         return False
     rises = [rise(values, sample.column(other)) for other in others]
@@ -181,8 +218,15 @@ def check_none_passed_over(keys: Sequence[str], others: Sequence[str], sample: S
         errors = {key: np.mean((sample.column(key) - targets) ** 2) for key in others}
     better = [key for key in others if errors[key] < targets.var()]
     if better := [key for key in better if rise(sample.column(key), targets) > 1.5 * CLEAR]:
-        problem = f"{some(keys)} do not follow the labels, and {some(better)} do"
-        raise _doubtful(sample, keys, problem)
+        better = without_companions(better, sample)
+        raise InputError(
+            f"{sample.table}: the values in {some(keys)} do not follow the labels, and "
+            f"{some(better)} do. If those are the predictions, pass {naming('key', better)}. "
+            "Otherwise name all the predictions with key= (--key).",
+            code="doubtful_members",
+            file=str(sample.table.path),
+            keys=tuple(keys),
+        )
 
 
 def _doubtful(sample: Sample, doubted: Sequence[str], problem: str) -> InputError:

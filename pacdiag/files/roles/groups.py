@@ -49,7 +49,7 @@ def repeatable_keys(file: ArrayFile, options: Options) -> list[str]:
     """Return the ids whose repeats would show dependent rows, unless the groups are given."""
     if options.groups is not None:
         return []
-    return [*named_id_keys(file, options.id_key).values(), *_named(file, usual_names.GROUPS)]
+    return [*named_id_keys(file, options).values(), *_named(file, usual_names.GROUPS)]
 
 
 def checked_keys(source: Input, options: Options) -> list[str]:

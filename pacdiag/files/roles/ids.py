@@ -16,6 +16,7 @@ from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.cells import folded
 from pacdiag.files.formats.column import Column
 from pacdiag.files.formats.table import Table
+from pacdiag.files.roles.given import Options
 
 _ID_NAME = re.compile(r"(.+_)?id_.+|row|key|sample|example|image|img")
 _RANK_NAME = re.compile(r"(^|_)(rank|ranking|order|position|percentile)(_|$)")
@@ -130,12 +131,14 @@ def _may_be_named_id(key: str, column: Column) -> bool:
     return is_id_by_name and column.is_written and column.as_ids().n_distinct == column.n_rows
 
 
-def named_id_keys(file: ArrayFile, id_key: str | None) -> dict[str, str]:
+def named_id_keys(file: ArrayFile, options: Options) -> dict[str, str]:
     """Return the keys that the user or their names say are ids, by their plain names."""
-    if id_key is not None:
-        keys = file.matching(id_key) if id_key else []
+    if options.id_key is not None:
+        keys = file.matching(options.id_key) if options.id_key else []
     elif isinstance(file, Table):
         keys = [k for k in file if usual_names.is_id(k) and _may_be_named_id(k, file.columns[k])]
+        if options.member_key:  # such as learner_id
+            keys = [key for key in keys if key not in file.matching(options.member_key)]
     else:
         keys = [key for key in file if "/" not in key and usual_names.is_id(key)]
     return {usual_names.plain(key): key for key in keys if _is_vector(file, key)}
@@ -145,11 +148,12 @@ def _is_vector(file: ArrayFile, key: str) -> bool:
     return not file.is_pickled(key) and len(file.shape(key)) == 1 and file.shape(key)[0] > 1
 
 
-def find_ids(files: Sequence[ArrayFile], n_members: int, id_key: str | None) -> Ids:
+def find_ids(files: Sequence[ArrayFile], n_members: int, options: Options) -> Ids:
     """Return the ids by which to join the files. Those after ``n_members`` hold no predictions."""
+    id_key = options.id_key
     if id_key == "":
         return Ids()
-    named = _named_ids(files, id_key)
+    named = _named_ids(files, options)
     ids = named if named.keys else _index_ids(files)
     # Equal indexes or counters prove nothing: sorting and then resetting them gives the same.
     if id_key is None and (ids.only_count if named.keys else ids.are_equal):
@@ -159,8 +163,9 @@ def find_ids(files: Sequence[ArrayFile], n_members: int, id_key: str | None) -> 
     return ids
 
 
-def _named_ids(files: Sequence[ArrayFile], id_key: str | None) -> Ids:
-    named = {i: keys for i, file in enumerate(files) if (keys := named_id_keys(file, id_key))}
+def _named_ids(files: Sequence[ArrayFile], options: Options) -> Ids:
+    id_key = options.id_key
+    named = {i: keys for i, file in enumerate(files) if (keys := named_id_keys(file, options))}
     if not named:
         if id_key is not None:
             raise InputError(

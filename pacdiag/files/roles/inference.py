@@ -11,7 +11,7 @@ from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.array_file import ArrayFile
 from pacdiag.files.formats.table import Table
 from pacdiag.files.roles.advice import option
-from pacdiag.files.roles.evidence import CLEAR, rise
+from pacdiag.files.roles.evidence import CLEAR, never_cross, rise
 from pacdiag.files.roles.given import KnownLabels
 from pacdiag.predictions.values import (
     are_whole,
@@ -102,6 +102,17 @@ def check_not_binary_stack(array: Array, labels: Array | None, where: Where) -> 
         )
 
 
+def check_not_percentages(member: Array, where: Where) -> None:
+    """Refuse rows that sum to 100 before a later refusal can suggest that they are logits."""
+    is_matrix = member.ndim == 2 and member.shape[1] > 1 and member.dtype.kind in "iuf"
+    if is_matrix and mostly_probabilities(sample_rows(member) / 100):
+        raise where.error(
+            "the rows sum to 100, so these are percentages. Divide them by 100, or in a text file "
+            "write % after each.",
+            "bad_probability_sum",
+        )
+
+
 def infer_kind(
     member: Array, known: KnownLabels, where: Where, file: ArrayFile, columns: Sequence[str]
 ) -> tuple[Kind, str]:
@@ -155,19 +166,27 @@ def _name_labels(file: ArrayFile, columns: Sequence[str]) -> str:
     if isinstance(file, Table):
         others = (key for key in file if key not in columns and not usual_names.is_bookkeeping(key))
         sizes = {key: file.columns[key].n_distinct for key in others}
-        few = [key for key, size in sizes.items() if 1 < size <= max(2, len(columns))]
-        # A column that is called a prediction holds votes, and no labels.
-        for key in few if columns else ():
-            values = file.columns[key].values
-            if (
-                "pred" not in key.lower()
-                and abs(rise(file[columns[0]], values == values[0])) > CLEAR
-            ):
+        for key in sorted(sizes, key=sizes.__getitem__) if columns else ():
+            if _may_be_labels(file, key, columns):
                 inside = option("labels_key", key)
                 break
     elif "" in file:
         return "Give the labels with labels= (--labels). "
     return f"Name the labels with {inside}, or give their file with labels= (--labels). "
+
+
+def _may_be_labels(table: Table, key: str, columns: Sequence[str]) -> bool:
+    """Say whether a column follows the predictions, as classes or as the targets of regression."""
+    column, scores = table.columns[key], table[columns[0]]
+    if "pred" in key.lower():  # it holds votes
+        return False
+    if column.n_distinct <= max(2, len(columns)):
+        return abs(rise(scores, column.values == column.values[0])) > CLEAR
+    if len(columns) > 1 or column.is_text or scores.dtype.kind != "f":
+        return False
+    values = column.values
+    is_close = bool(np.mean((values - scores) ** 2) < np.var(values))
+    return is_close and not never_cross(values, scores) and rise(values, scores) > CLEAR
 
 
 def _class_scores(rows: Array, where: Where) -> tuple[Kind, str] | None:

@@ -41,6 +41,8 @@ def label_columns(source: Input, table: Table, options: Options) -> dict[str, st
     if source.purpose == "groups" or (source.holds_predictions and submitted_column(free)):
         return {}
     if not options.labels_keys:
+        if source.holds_predictions:  # a pipeline calls its predicted class `label`
+            free = [key for key in free if key not in options.keys]
         # Among predictions, `LABEL_0, LABEL_1` with fractions are scores and no one-hot labels.
         keys = _usual_columns(table, free, may_have_fractions=not source.holds_predictions)
         if not keys and not source.holds_predictions:
@@ -54,10 +56,10 @@ def label_columns(source: Input, table: Table, options: Options) -> dict[str, st
 
 def _usual_columns(table: Table, free: Sequence[str], may_have_fractions: bool) -> list[str]:
     keys = [key for key in free if usual_names.is_label(key)]
-    if not keys and {"obs", "pred"} <= set(free):  # as R's caret names them
-        keys = ["obs"]
     if "false" in map(folded, free):  # then "True" is a class
         keys = [key for key in keys if folded(key) != "true"]
+    if not keys and {"obs", "pred"} <= set(free):  # as R's caret names them
+        keys = ["obs"]
     if len(keys) > 1:
         raise InputError(
             f"{table}: the labels could be any of {some(keys)}. {CHOOSE_LABELS}",

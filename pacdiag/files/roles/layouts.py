@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from pacdiag._notes import Note
-from pacdiag._types import CLASS_SCORES, Kind
+from pacdiag._types import CLASS_SCORES, Array, Kind
 from pacdiag._words import count, some
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.table import Table
-from pacdiag.files.roles import class_columns, companions, member_columns
+from pacdiag.files.roles import class_columns, companions, confidences, member_columns
 from pacdiag.files.roles.advice import naming, option
 from pacdiag.files.roles.class_names import ClassColumns, known_names, name_classes
-from pacdiag.files.roles.evidence import Sample
+from pacdiag.files.roles.evidence import CLEAR, Sample, class_rises
 from pacdiag.files.roles.given import KnownLabels, Options
 from pacdiag.files.roles.named_columns import Cell, assigns_roles, named_members
 from pacdiag.files.roles.prediction_columns import Chosen, kind_of, prediction_columns
@@ -144,6 +146,10 @@ def _by_classes(chosen: Chosen, named: ClassColumns) -> ColumnLayout:
 
 
 def _by_members_and_classes(chosen: Chosen, grid: class_columns.MembersByClasses) -> ColumnLayout:
+    if not chosen.options.keys:
+        keys_of = dict(zip(grid.names, grid.keys, strict=True))
+        names = tuple(companions.without_averages(keys_of, chosen.sample))
+        grid = grid._replace(names=names, keys=tuple(keys_of[name] for name in names))
     classes = grid.classes or list(range(len(grid.keys[0])))
     note = Note(
         "member_and_class_columns",
@@ -159,7 +165,7 @@ def _by_members(chosen: Chosen, names: tuple[str, ...], cells: Mapping[str, Cell
     keys, kind = chosen.keys, member_columns.single_kind(chosen)
     binary = member_columns.binary_classes(chosen, cells)
     if binary.classes is None:
-        member_columns.check_not_confidence(chosen)
+        confidences.check_columns(chosen)
     negated = member_columns.negated_keys(chosen, kind)
     ending = ", with the sign changed." if negated else "."
     if len(keys) == 1:
@@ -234,6 +240,7 @@ def _rows_are_members(chosen: Chosen) -> bool:
     if labels is not None and len(labels) == table.n_rows:
         return False
     if labels is not None and len(labels) == len(keys):
+        _check_rows_are_no_classes(chosen, labels)
         evidence = f"there is a label for each of the {len(keys):,} columns, and not for each row"
     elif marks := [key for key in table if usual_names.plain(key) in _OF_DRAWS]:
         evidence = f"a sampler writes {marks[0]!r} beside each draw"
@@ -248,6 +255,21 @@ def _rows_are_members(chosen: Chosen) -> bool:
         f"{option('member_axis', 0)}. If each column is a member, pass {option('member_axis', 1)}.",
         "swapped_axes",
     )
+
+
+def _check_rows_are_no_classes(chosen: Chosen, labels: Array) -> None:
+    """Refuse a table with one column per example, if each row is high for one of the labels."""
+    table, seen = chosen.table, chosen.labels.seen
+    if seen is None or not chosen.are_numbers or not 1 < len(seen) == table.n_rows:
+        return
+    rows = np.column_stack([table.numbers(key) for key in chosen.keys])
+    rises = class_rises(rows.T, np.searchsorted(seen, labels).clip(max=len(seen) - 1))
+    if len(set(rises.argmax(axis=0))) == len(seen) and rises.max(axis=0).min() > CLEAR:
+        raise chosen.error(
+            "each row seems to be a class, and each column an example. Save one row per example, "
+            'such as {"id": "a", "logits": [1.2, -0.3]} in JSON.',
+            "swapped_axes",
+        )
 
 
 def _turned(chosen: Chosen) -> ColumnLayout:

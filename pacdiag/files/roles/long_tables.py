@@ -11,11 +11,13 @@ from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.column import Column
 from pacdiag.files.formats.table import Table
 from pacdiag.files.roles.advice import option
+from pacdiag.files.roles.evidence import TELLING_ROWS
 from pacdiag.files.roles.given import Options
 from pacdiag.files.roles.ids import named_id_keys, row_names
 from pacdiag.predictions.values import mostly_probabilities
 
 _CLASS_NAMES = ("class", "class_id", "class_idx", "class_index", "class_name", "choice", "option")
+_NO_MEMBERS = (*usual_names.FOLDS, *usual_names.SPLITS, *usual_names.GROUPS)
 
 
 def one_row_per_example(table: Table, options: Options) -> Table:
@@ -43,17 +45,24 @@ def one_row_per_example(table: Table, options: Options) -> Table:
     return table
 
 
-def check_no_member_column(table: Table, unused: list[str], options: Options) -> None:
+def check_no_member_column(
+    table: Table, unused: list[str], labels: Column | None, options: Options
+) -> None:
     """Refuse a lone member whose examples each come once for every name in an unused column."""
     if options.member_key is not None or options.groups is not None:
         return
-    for key, rows in _crossed_with_ids(table, options):
-        labels = [column for name, column in table.columns.items() if usual_names.is_label(name)]
-        is_named = key in unused and table.columns[key].is_text
-        if is_named and all(_is_constant(column, rows) for column in labels):
+    keys = [
+        key
+        for key, rows in _crossed_with_ids(table, options)
+        if key in unused and (labels is None or _is_constant(labels, rows))
+    ]
+    if labels is not None:
+        keys += [key for key in table if _repeats_the_labels(table.columns[key], labels)]
+    for key in keys:
+        if table.columns[key].is_text and usual_names.plain(key) not in _NO_MEMBERS:
             raise InputError(
-                f"{table}: each id comes once for each value of {key!r}. If that column names the "
-                f"members, pass {option('member_key', key)}; if the classes, "
+                f"{table}: each example comes once for each value of {key!r}. If that column names "
+                f"the members, pass {option('member_key', key)}; if the classes, "
                 f"{option('class_key', key)}; if neither, {option('member_key', '')}.",
                 code="unnamed_member_column",
                 file=str(table.path),
@@ -61,9 +70,24 @@ def check_no_member_column(table: Table, unused: list[str], options: Options) ->
             )
 
 
+def _repeats_the_labels(column: Column, labels: Column) -> bool:
+    """Say whether the rows of each name in a column have the same labels, in the same order."""
+    if not column.is_text or not 1 < column.n_distinct <= column.n_rows // TELLING_ROWS:
+        return False
+    codes = _codes(column)
+    if np.ptp(np.bincount(codes)):
+        return False
+    blocks = _codes(labels)[np.argsort(codes, kind="stable")].reshape(codes.max() + 1, -1)
+    # Labels that are sorted or take turns repeat by design, as in stratified folds.
+    runs = np.unique(np.column_stack([blocks[0, :-2], blocks[0, 1:-1], blocks[0, 2:]]), axis=0)
+    n_changes, n_labels = np.count_nonzero(np.diff(blocks[0])), len(np.unique(blocks[0]))
+    is_irregular = n_changes > 2 * n_labels and len(runs) > 3 * n_labels
+    return bool((is_irregular or labels.has_fractions) and (blocks == blocks[0]).all())
+
+
 def _crossed_with_ids(table: Table, options: Options) -> list[tuple[str, Array]]:
     """Return each column that has all its values once for every id, with `_rows_by_example`."""
-    ids = list(named_id_keys(table, options.id_key).values())
+    ids = list(named_id_keys(table, options).values())
     if not ids or any(table.columns[key].n_distinct == table.n_rows for key in ids):
         return []
     keys = [
@@ -81,7 +105,7 @@ def _rows_by_example(table: Table, key: str, options: Options) -> Array | None:
     size = int(values.max()) + 1
     if table.n_rows % size:
         return None
-    ids = [other for other in named_id_keys(table, options.id_key).values() if other != key]
+    ids = [other for other in named_id_keys(table, options).values() if other != key]
     rows = np.arange(table.n_rows)
     if ids:
         examples = _codes(*(table.columns[other] for other in ids))

@@ -1,22 +1,17 @@
 """Tables in which each member has a single column: what that column is, and of which class."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pacdiag._errors import InputError
 from pacdiag._types import CLASS_SCORES, Kind
 from pacdiag.files.formats import usual_names
 from pacdiag.files.formats.cells import folded
 from pacdiag.files.roles.advice import option
 from pacdiag.files.roles.class_names import named_class, two_classes
-from pacdiag.files.roles.evidence import CLEAR, TELLING_ROWS, rise
 from pacdiag.files.roles.named_columns import Cell
 from pacdiag.files.roles.prediction_columns import Chosen
-from pacdiag.files.roles.spelling import is_negated_likelihood, marked_singly
+from pacdiag.files.roles.spelling import is_negated_likelihood
 from pacdiag.files.roles.templates import numbers_in, varying_parts, words_of
 from pacdiag.predictions.values import are_whole
 
@@ -110,75 +105,3 @@ def binary_classes(chosen: Chosen, cells: Mapping[str, Cell]) -> BinaryClasses:
     if len(first) == len(chosen.keys) and not chosen.options.classes.values:
         return BinaryClasses(classes[::-1])
     return BinaryClasses(classes, frozenset(first))
-
-
-def check_not_confidence(chosen: Chosen) -> None:
-    """Refuse the probability of the predicted class, which looks like that of class 1."""
-    seen = chosen.labels.seen
-    if seen is None or chosen.options.kind or chosen.kind not in ("probs", None):
-        return
-    if not chosen.are_numbers or not are_whole(seen):
-        return
-    is_binary = len(seen) <= 2
-    for key in chosen.keys:
-        values = chosen.table.columns[key].values
-        if values.dtype.kind != "f" or not 0.5 * is_binary <= values.min() <= values.max() <= 1:
-            continue
-        if votes := _vote_keys(chosen, key):
-            raise _confidence(chosen, key, f"the confidence in {votes[0]!r}", votes)
-        if is_binary and _is_too_high(chosen, key):
-            raise _confidence(chosen, key, "a confidence, since it is never below 0.5", [])
-        are_classes = chosen.labels.are_text or (
-            seen[0] >= 0 and set(np.diff(seen).tolist()) == {1}
-        )
-        if not is_binary and are_classes and chosen.kind == "probs":
-            raise _confidence(chosen, key, f"one probability for {len(seen)} classes", [])
-
-
-def _vote_keys(chosen: Chosen, key: str) -> list[str]:
-    """Return the columns whose names or values say that they hold the predicted classes."""
-    votes, labels = [], chosen.labels.values
-    ignored = [key for name in chosen.options.ignored_keys for key in chosen.table.matching(name)]
-    for other in *chosen.other_keys, *ignored:
-        column = chosen.table.columns[other]
-        if column.n_distinct < 2 or column.has_fractions:
-            continue
-        is_named = usual_names.is_label(other) or usual_names.is_prediction(other)
-        if is_named or marked_singly([other], "predictions?|predicted|preds?|label|class"):
-            votes.append(other)
-        elif column.n_distinct == 2 and labels is not None and labels.shape == (column.n_rows,):
-            rows = chosen.sample.rows
-            is_first = column.values[rows] == column.values[0]
-            if usual_names.plain(other) == "predicted" or abs(rise(is_first, labels[rows])) > CLEAR:
-                votes.append(other)
-    return votes
-
-
-def _is_too_high(chosen: Chosen, key: str) -> bool:
-    """Say whether far fewer rows are of the second class than the column would predict."""
-    labels, seen = chosen.labels.values, chosen.labels.seen
-    if labels is None or seen is None or labels.shape != (chosen.table.n_rows,):
-        return False
-    values, is_second = chosen.sample.column(key), labels[chosen.sample.rows] == seen[-1]
-    # Which of two names is the second is not known yet, so the commoner one gets the benefit.
-    count = max(is_second.sum(), (~is_second).sum() if chosen.labels.are_text else 0)
-    spread = math.sqrt(len(values) * max(float(np.var(is_second)), 0.01))
-    return len(values) >= TELLING_ROWS and bool(values.sum() - count > CLEAR * spread)
-
-
-def _confidence(chosen: Chosen, key: str, what: str, votes: Sequence[str]) -> InputError:
-    advice = (
-        f"Take the predicted classes with {option('key', votes[0])}, or save" if votes else "Save"
-    )
-    if chosen.labels.seen is not None and len(chosen.labels.seen) <= 2:
-        otherwise = f"If it is the probability of class 1, pass {option('kind', 'probs')}."
-    else:
-        otherwise = "If other columns hold them or the votes, name those with key= (--key)."
-    return InputError(
-        f"{chosen.table.place(key)}: this looks like {what}. {advice} every class's probability. "
-        f"{otherwise}",
-        code="confidence_column",
-        file=str(chosen.table.path),
-        column=key,
-        votes=votes[0] if votes else None,
-    )

@@ -11,6 +11,7 @@ from pacdiag.files.roles.given import Input, Options
 from pacdiag.files.roles.label_columns import as_class_names, label_columns, numeral_classes
 from pacdiag.files.roles.spelling import FAMILIES, family
 
+_DECIMAL_AT_END = re.compile(r"([0-9]+\.[0-9]+)\W?$")
 _PADDED = re.compile(r"0[0-9]+")
 
 
@@ -39,6 +40,8 @@ def numeral_names(
     as_names = (as_class_names(copy, names, options.ignore_label) for copy in copies)
     if copies and names and all(copy.is_text for copy in as_names):
         return names
+    if copies and not has_array and _end_the_columns(copies[0], of_members):
+        return frozenset(copies[0].text.spellings)
     if any(_are_names(copy, options) for copy in copies):
         return _with_votes(copies, of_members, options)
     return frozenset()
@@ -55,6 +58,16 @@ def _spelled_by_columns(tables: Sequence[Table], options: Options) -> frozenset[
             if as_cells.has_own_spelling or has_gap_word:
                 return names
     return frozenset()
+
+
+def _end_the_columns(labels: Column, tables: Sequence[Table]) -> bool:
+    """Say whether each label such as 1.10 ends the name of a column, in all the tables."""
+    if not (labels.is_written and labels.has_fractions and tables):
+        return False
+    if not 1 < labels.n_distinct < len(tables[0]):
+        return False
+    endings = ({end for key in table for end in _DECIMAL_AT_END.findall(key)} for table in tables)
+    return all(set(labels.text.spellings) <= own for own in endings)
 
 
 def _are_names(labels: Column, options: Options) -> bool:

@@ -67,7 +67,11 @@ class Chosen:
 
     @cached_property
     def kind(self) -> Kind | None:
-        return self.options.kind or kind_of(self.keys)
+        named = kind_of(self.keys)
+        # BigQuery and PyCaret call a regression's prediction a predicted label too.
+        if named == "votes" and all(self.table.columns[key].has_fractions for key in self.keys):
+            named = None
+        return self.options.kind or named
 
     @cached_property
     def are_numbers(self) -> bool:
@@ -163,9 +167,7 @@ def _by_usual_name(
     table = sample.table
     # A family goes by its own names: `prob_train` and `prob_id` may well be classes.
     markable = [
-        key
-        for key in numeric
-        if usual_names.plain(key) not in _COMPANIONS or _is_a_model(key, sample)
+        key for key in numeric if not _is_companion(key, sample) or _is_a_model(key, sample)
     ]
     passed_over: list[str] = []
     for _, word in sorted(FAMILIES, key=lambda entry: kind is None or entry[0] != kind):
@@ -187,12 +189,23 @@ def _by_usual_name(
         if alone and usual_names.plain(alone[0]) != "mean" and _are_scores(table, alone[0]):
             return alone, []
 
-        lone_candidates = (key for key in candidates if usual_names.plain(key) not in _COMPANIONS)
+        lone_candidates = (key for key in candidates if not _is_companion(key, sample))
         if chosen := alone or marked_singly(lone_candidates, word):
-            if not any(_are_scores(table, key) for key in set(candidates) - set(chosen)):
+            # `prediction_label` vouches for `prediction_score`, even among features.
+            votes = [key for key in marked_singly(table, word) if usual_names.plain(key) == "votes"]
+            is_vouched = votes and len(chosen) == 1 and _are_scores(table, chosen[0])
+            if is_vouched or not any(_are_scores(table, k) for k in set(candidates) - set(chosen)):
                 return chosen, []
             passed_over += alone
     return [], passed_over
+
+
+def _is_companion(key: str, sample: Sample) -> bool:
+    """Recognise ``pred_label`` and ``pred_std``, but not the probabilities in ``pred_True``."""
+    name = usual_names.plain(key)
+    if name not in _COMPANIONS or (name == "votes" and sample.table.columns[key].has_fractions):
+        return False
+    return not (sample.labels.are_text and are_among([name], sample.labels.seen))  # a class "lower"
 
 
 def _ambiguous(table: Table, keys: Sequence[str]) -> InputError:
