@@ -139,7 +139,7 @@ def test_failures_are_one_line(flags, status, saying, command):
     [
         "--members 8 --method swa",
         "--precision float16 --method hmc --option most_steps=1 --option chains=4",
-        "--lr 0.1 --method sgld --option lr=0.02",
+        "--lr 0.1 --method sgld --option lr=0.02 --members 2",
         "--no-augment",
     ],
 )
