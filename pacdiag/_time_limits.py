@@ -27,7 +27,6 @@ class TimeLimit:
 
     Examples
     --------
-    >>> from pacdiag.torch import TimeLimit
     >>> round(TimeLimit("1h30m").seconds_left / 60)
     90
     """

@@ -29,10 +29,3 @@ VOTES = pacdiag.score(votes=LOGITS.argmax(axis=2), labels=LABELS)
 def test_an_impossible_value_is_refused(function, given, option, value):
     with refused("bad_option", option=option):
         function(given, **{option: value})
-
-
-def test_options_that_cannot_apply_are_refused():
-    with refused("inapplicable_option", option="member_axis"):
-        pacdiag.diagnose(SCORES, member_axis=1)
-    with refused("bad_option", option="client"):
-        pacdiag.diagnose(LOGITS, LOGITS[0] > 0, client=object())

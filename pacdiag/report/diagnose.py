@@ -119,17 +119,16 @@ def diagnose(
         )
 
         def one_task(task: Predictions) -> Report:
-            scores = score(task, weights=weights, prior=prior, client=client)
+            scores = score(task, weights=weights, prior=prior)
             return run_measures(scores, weights_fixed, alpha, tolerance, delta)
 
         if predictions.is_multi_label:
             return by_label(predictions, one_task)
         return one_task(predictions)
 
-    for_score = {**inputs, "member_axis": member_axis or None}
     if not isinstance(logits, Scores):
         scores = score(logits, weights=weights, member_axis=member_axis, client=client, **inputs)
-    elif extra := [name for name, value in for_score.items() if value is not None]:
+    elif extra := [name for name, value in inputs.items() if value is not None]:
         raise InputError(
             f"These are scores already. Give {extra[0]}= to pacdiag.score.",
             code="inapplicable_option",
