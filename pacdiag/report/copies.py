@@ -1,4 +1,4 @@
-"""Rows and members that are exact copies of others.
+"""Rows and members that are exact copies of others, and a member that is their average.
 
 Independent rows tie too, wherever the scores are coarse or the inputs take few values. So equal
 rows count as copies only if they show a pattern that independent draws would not. Only the table
@@ -29,6 +29,9 @@ _LEAST_TARGETS = 50
 _LABEL_TEST_LEVEL = 0.02
 #: Larger ensembles tend to be draws, which a sampler repeats whenever it rejects a step.
 _MOST_MEMBERS = 50
+_ROWS_FOR_AVERAGE = 2000
+#: A saved average is this much nearer to the mean than any other member is, even once rounded.
+_NEARER = 100
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -179,3 +182,18 @@ def copied_members(scores: Scores) -> list[tuple[str, str]]:
         if twin is not None and len(np.unique(column)) >= max(_LEAST_DISTINCT, len(column) / 2):
             pairs.append((scores.names[twin], scores.names[m]))
     return pairs
+
+
+def average_member(scores: Scores) -> str | None:
+    """Name the member that equals the plain average of the others, as a saved ensemble does."""
+    table = scores.means if scores.means is not None else scores.log_likelihoods
+    if table is None or scores.out_of_bag is not None:
+        return None
+    if not 3 <= scores.n_members <= _MOST_MEMBERS or scores.n_examples < _LEAST_REPEATED:
+        return None
+    values = table[:, :: max(1, scores.n_examples // _ROWS_FOR_AVERAGE)]
+    if scores.means is None:  # probabilities are averaged, and a shift keeps densities finite
+        values = np.exp(values - max(0, values.max()))
+    distances = abs(values - values.mean(axis=0)).mean(axis=1)
+    nearest, second = np.argsort(distances)[:2]
+    return scores.names[nearest] if _NEARER * distances[nearest] < distances[second] else None

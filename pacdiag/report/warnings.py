@@ -11,7 +11,7 @@ from pacdiag.measures.regime import Regime
 from pacdiag.measures.weights import Weights
 from pacdiag.numerics import solvers
 from pacdiag.predictions.unpredicted import leaving_out
-from pacdiag.report.copies import copied_members, n_copied_rows, n_passes
+from pacdiag.report.copies import average_member, copied_members, n_copied_rows, n_passes
 from pacdiag.report.placeholders import find_gap, find_placeholders, placeholder_value
 from pacdiag.scoring.scores import Scores, is_bayesian
 
@@ -106,6 +106,11 @@ def _copied_member_warnings(scores: Scores) -> Iterator[str]:
         yield (
             f"Member {copy!r} makes the very same predictions as {first!r}{others}. A model that "
             "is given twice gets twice the weight."
+        )
+    elif (name := average_member(scores)) is not None:
+        yield (
+            f"Member {name!r} is the average of the others. If it is their saved ensemble, leave "
+            "it out, or the ensemble is compared with itself."
         )
 
 

@@ -205,6 +205,18 @@ def test_a_member_given_twice():
     assert said(votes=LOGITS[[0, 1, 0]].argmax(axis=2), labels=LABELS) == ""
 
 
+@pytest.mark.parametrize(
+    ("kind", "values", "labels"), [("probs", PROBS, LABELS), ("means", MEANS, TARGETS)]
+)
+def test_a_saved_ensemble_among_its_members(kind, values, labels):
+    def with_member(extra):
+        members = {**dict(zip("abcdefgh", values, strict=False)), "extra": extra}
+        return said(**{kind: members}, labels=labels)
+
+    assert "Member 'extra' is the average" in with_member(values.mean(axis=0).round(4))
+    assert "average" not in with_member(0.9 * values.mean(axis=0) + 0.1 * values[0])
+
+
 def test_a_comparison_warns_of_members_and_a_shift_does_not():
     spoiled = pacdiag.score(means=[MEANS[0], MEANS[1, ::-1]], labels=TARGETS)
     with pytest.warns(UserWarning, match="'a': Worse than predicting one constant: '1'"):
