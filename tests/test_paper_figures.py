@@ -62,6 +62,7 @@ def test_a_run_whose_settings_changed_is_made_again_and_replaces_the_old_one(tmp
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "regime"])
 @pytest.mark.filterwarnings("ignore:HMC has not converged", "ignore:.*No better than chance")
+@pytest.mark.filterwarnings("ignore:'dca-model'.*the very same predictions")  # its draws repeat
 def test_the_quick_budget(name, tmp_path):
     need_training()
     assert main([name, "--train", "--out", str(tmp_path)]) == 0
