@@ -111,7 +111,10 @@ CHECKS = {
         for kind in KINDS_OF_DATA
     },
     **{
-        f"{name} never waits when vectorised": partial(never_waits, name=name, vectorize=True)
+        # On CUDA, vmap cannot run BatchNorm in mixed precision.
+        f"{name} never waits when vectorised": partial(
+            never_waits, name=name, vectorize=True, precision="float32"
+        )
         for name in ("ensemble", "second-order")
     },
     "a Dataset on the device": learns_the_same_from_a_dataset_on_the_device,
