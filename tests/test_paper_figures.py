@@ -19,7 +19,7 @@ def test_each_figure_is_drawn_from_runs_that_say_how_they_were_made(name, tmp_pa
 
 
 def test_the_regime_figure_never_pools_budgets():
-    stored = results.read(results.STORED / "regime.json")
+    stored = [run for run in results.read(results.STORED / "regime.json") if run["budget"] == "cpu"]
     first = {**stored[0], "budget": "paper"}
     case = first["key"].rpartition("-")[0]
     others = [run for run in stored if not run["key"].startswith(case)]
