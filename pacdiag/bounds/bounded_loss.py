@@ -12,7 +12,7 @@ from pacdiag.scoring.scores import Scores
 DIRECT_CERTIFICATE = "A direct certificate"
 _GAFFKE_IS_VALID = (
     "Gaffke's limit is valid, which rests on a preprint (Vlassis and Thomas, arXiv:2607.08415); "
-    'inequality="betting" does not need it.'
+    "the betting inequality does not need it."
 )
 
 

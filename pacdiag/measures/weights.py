@@ -151,7 +151,8 @@ def _for_convex_loss(scores: Scores, loss_type: type[ConvexLoss], method: str) -
         weights, gap = _posterior(method, loss, scores.prior)
     else:
         raise Unavailable(
-            "Bayes and second-order weights need the log loss; for regression, pass scales=.",
+            "Bayes and second-order weights need the log loss. For regression, give the "
+            "predictions' scales (standard deviations) as well as their means.",
             code="needs_log_loss",
         )
     solvers.warn_unless_converged(gap)
